@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt -e
+
+.PHONY: demo test lint
+
+demo: .venv/.base
+	$(BIN)/offline-lowrank run
+
+test: .venv/.extras
+	$(BIN)/python -m pytest
+
+lint: .venv/.extras
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.extras: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[mujoco,box2d,onnx,dev]'
+	touch $@ .venv/.base
