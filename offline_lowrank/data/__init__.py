@@ -1,0 +1,1 @@
+"""Datasets: the Transitions container, its spaces, and one reader per source."""

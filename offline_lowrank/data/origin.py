@@ -1,0 +1,40 @@
+"""What a source says about its data, beyond the rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class References:
+    """The returns that score 0 and 100, valid for episodes of at most `step_limit` steps."""
+
+    random: float
+    expert: float
+    source: str
+    step_limit: int | None = None
+
+    def score(self, mean_return: float) -> float:
+        return 100 * (mean_return - self.random) / (self.expert - self.random)
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """A registered Gymnasium id and its arguments. It is data: nothing that it names is imported."""
+
+    id: str
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    step_limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a dataset came from, and how to score policies for it."""
+
+    name: str = "arrays"
+    format: str = "arrays"
+    env: EnvSpec | None = None
+    why_no_env: str = "The dataset names no environment."
+    references: References | None = None
+    why_no_references: str = "No reference returns are known for this task."
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,217 @@
+"""The container that every reader fills and every learner reads."""
+
+import copy
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from offline_lowrank.arrays import Array, blocks
+from offline_lowrank.data.origin import Origin
+from offline_lowrank.data.spaces import Discrete, Space, infer_space
+from offline_lowrank.errors import InputError
+
+COLUMNS = (
+    "observations",
+    "actions",
+    "rewards",
+    "next_observations",
+    "terminals",
+    "timeouts",
+    "episode_ids",
+    "next_known",
+)
+
+
+class Transitions:
+    """Logged steps, one a row, with each episode's rows together and in order.
+
+    An episode ends at a terminal, at a timeout, or where `episode_ids` changes. Without `next_observations`,
+    a row's successor is the next row of its episode. Where `next_known` is false, `next_observations` repeats
+    the observation and no transition model is fitted to it. The arrays passed in are never changed.
+    """
+
+    observations: Array
+    actions: Array
+    rewards: Array
+    next_observations: Array
+    terminals: Array
+    timeouts: Array
+    episode_ids: Array
+    next_known: Array
+    action_log_probs: Array | None
+
+    def __init__(
+        self,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        next_observations: ArrayLike | None = None,
+        terminals: ArrayLike | None = None,
+        timeouts: ArrayLike | None = None,
+        episode_ids: ArrayLike | None = None,
+        next_known: ArrayLike | None = None,
+        *,
+        action_log_probs: ArrayLike | None = None,
+        observation_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
+    ) -> None:
+        given = (observations, actions, rewards, next_observations, terminals, timeouts, episode_ids, next_known)
+        columns = _checked_columns(dict(zip(COLUMNS, given, strict=True), action_log_probs=action_log_probs))
+        rows = len(columns["rewards"])
+        self.rewards = _single(columns, "rewards").astype(np.float64)
+        self.terminals = _flags(columns, "terminals", default=False)
+        self.timeouts = _flags(columns, "timeouts", default=False)
+        self.action_log_probs = _single(columns, "action_log_probs") if action_log_probs is not None else None
+
+        last = self.terminals | self.timeouts
+        if episode_ids is not None:
+            ids = _single(columns, "episode_ids")
+            changes = ids[1:] != ids[:-1]
+            if changes.sum() + 1 != len(np.unique(ids)):
+                raise InputError("The rows of an episode must be together: sort them by episode, then by step.")
+            last[:-1] |= changes
+        last[-1] = True
+        self.episode_ids = np.cumsum(last) - last
+
+        self.observations, self.actions = columns["observations"], columns["actions"]
+        self.next_known = _flags(columns, "next_known", default=True)
+        if next_observations is None:
+            self.next_known = self.next_known & ~last
+            self.next_observations = self.observations[np.arange(rows) + self.next_known]
+        else:
+            self.next_observations = columns["next_observations"]
+            if self.next_observations.shape != self.observations.shape:
+                raise InputError(
+                    f"next_observations has shape {self.next_observations.shape} "
+                    f"but observations has {self.observations.shape}."
+                )
+            if not self.next_known.all():
+                known = self.next_known.reshape(-1, *[1] * (self.observations.ndim - 1))
+                self.next_observations = np.where(known, self.next_observations, self.observations)
+
+        self.origin = Origin()
+        self.spaces_declared = False
+        self._set_spaces(infer_space(self.observations, self.next_observations), infer_space(self.actions))
+        self.observation_names = _names(observation_names, self.observations, "observation_names")
+        self.action_names = _names(action_names, self.actions, "action_names")
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        return f"Transitions({self.origin.name!r}, {len(self)} steps, {self.episodes} episodes)"
+
+    @property
+    def episodes(self) -> int:
+        return int(self.episode_ids[-1]) + 1
+
+    def episode_starts(self) -> Array:
+        """The first row of each episode."""
+        return np.searchsorted(self.episode_ids, np.arange(self.episodes))
+
+    def episode_lengths(self) -> Array:
+        return np.bincount(self.episode_ids)
+
+    def steps(self) -> Array:
+        """Each row's position in its episode, from 0."""
+        return np.arange(len(self)) - self.episode_starts()[self.episode_ids]
+
+    def returns(self, gamma: float = 1.0, step_limit: int | None = None) -> Array:
+        """Each episode's Σ γᵗ rₜ over its first `step_limit` steps."""
+        steps = self.steps()
+        counted = steps < (step_limit or len(self))
+        return np.bincount(self.episode_ids, weights=self.rewards * gamma**steps * counted)
+
+    def _set_spaces(self, observation_space: Space, action_space: Space) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        spaces = {"observations": observation_space, "next_observations": observation_space, "actions": action_space}
+        for name, space in spaces.items():
+            try:
+                setattr(self, name, space.flatten(getattr(self, name)))
+            except InputError as error:
+                raise InputError(f"{name}: {error}.") from None
+
+
+def with_spaces(data: Transitions, observation_space: Space, action_space: Space) -> Transitions:
+    """The same rows under declared spaces."""
+    declared = copy.copy(data)
+    declared._set_spaces(observation_space, action_space)
+    declared.spaces_declared = True
+    return declared
+
+
+def conform(data: Transitions, observation_space: Space, action_space: Space) -> Transitions:
+    """The data under these spaces, unless it declares its own. Raises if its rows cannot be of these spaces."""
+    pairs = {"observations": (data.observation_space, observation_space), "actions": (data.action_space, action_space)}
+    for name, (own, wanted) in pairs.items():
+        if data.spaces_declared:
+            fits = str(own) == str(wanted)  # the text gives a space's whole layout, and leaves out its bounds
+        else:
+            fits = getattr(data, name)[0].size == (1 if isinstance(wanted, Discrete) else wanted.width)
+        if not fits:
+            raise InputError(f"{name} should be {wanted}, but the logged ones are {own}.")
+    return data if data.spaces_declared else with_spaces(data, observation_space, action_space)
+
+
+def fingerprint(data: Transitions) -> str:
+    """SHA-256 of the rows, whatever file held them."""
+    digest = hashlib.sha256()
+    for name in COLUMNS:
+        digest.update(np.ascontiguousarray(getattr(data, name)).data)
+    return digest.hexdigest()
+
+
+def _checked_columns(given: dict[str, Any]) -> dict[str, Array]:
+    columns = {}
+    for name, values in given.items():
+        if values is None and name not in COLUMNS[:3]:
+            continue
+        try:
+            column = columns[name] = np.asarray(values)
+        except ValueError as error:
+            raise InputError(f"The rows of {name} differ in shape.") from error
+        if column.ndim == 0 or (column.dtype.kind not in "biuf" and name != "episode_ids"):
+            raise InputError(f"{name} must be an array of numbers, one entry a step.")
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise InputError("The arrays have unequal lengths: " + ", ".join(f"{k} {n}" for k, n in lengths.items()) + ".")
+    if any(column.size == 0 for column in columns.values()):
+        raise InputError("The dataset is empty.")
+    for name, column in columns.items():
+        if column.dtype.kind == "f" and name != "action_log_probs":
+            _check_finite(name, column)
+    return columns
+
+
+def _check_finite(name: str, column: Array) -> None:
+    for block in blocks(len(column)):
+        wrong = ~(np.abs(column[block]) <= np.finfo(np.float32).max)
+        if wrong.any():
+            value, row = column[block][wrong][0], block.start + np.argwhere(wrong)[0, 0]
+            kind = "NaN" if np.isnan(value) else "an infinite value" if np.isinf(value) else "a value beyond float32"
+            raise InputError(f"{name} holds {kind} at row {row}. Repair or remove that episode.")
+
+
+def _single(columns: dict[str, Array], name: str) -> Array:
+    column = columns[name]
+    if column.size != len(column):
+        raise InputError(f"{name} must hold one value a step, but has shape {column.shape}.")
+    return column.reshape(-1)
+
+
+def _flags(columns: dict[str, Array], name: str, *, default: bool) -> Array:
+    if name not in columns:
+        return np.full(len(columns["rewards"]), default)
+    column = _single(columns, name)
+    if (wrong := (column != 0) & (column != 1)).any():
+        raise InputError(f"{name} must be true or false, but row {wrong.argmax()} holds {column[wrong][0]}.")
+    return column.astype(bool)
+
+
+def _names(names: Sequence[str] | None, values: Array, label: str) -> tuple[str, ...] | None:
+    if names is not None and len(names) != values[0].size:
+        raise InputError(f"{label} has {len(names)} names for {values[0].size} columns.")
+    return None if names is None else tuple(names)
