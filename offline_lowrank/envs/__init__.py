@@ -1,0 +1,1 @@
+"""Environments: MDPs with known answers, Gymnasium envs and rollouts."""

@@ -1,0 +1,115 @@
+"""Gymnasium environments: making one safely, and checking that it fits a dataset."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from offline_lowrank.data.origin import EnvSpec
+from offline_lowrank.data.spaces import Composite, Space, parse_space
+from offline_lowrank.data.transitions import Transitions, conform
+from offline_lowrank.errors import InputError
+
+DEFAULT_STEP_LIMIT = 1000
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """An environment that is known to build, with the cap on its episodes."""
+
+    spec: EnvSpec
+    step_limit: int
+    observation_space: Space
+    action_space: Space
+    notes: tuple[str, ...]
+
+    def make(self) -> gym.Env[Any, Any]:
+        return _make(self.spec, self.step_limit)
+
+
+def open_simulator(spec: EnvSpec) -> Simulator:
+    """Build the environment once. A spec that came from a file must pass `check_trusted` first."""
+    _register_robotics_if_needed(spec.id)
+    with _make(spec, spec.step_limit) as env:
+        own_limit = env.spec.max_episode_steps if env.spec else None
+        notes = [] if own_limit else [f"{spec.id} has no step limit; episodes were cut at {DEFAULT_STEP_LIMIT} steps."]
+        if "gymnasium_robotics.envs.adroit_hand" in type(env.unwrapped).__module__ and spec.id.endswith("-v1"):
+            notes.append(
+                f"{spec.id} is from Gymnasium-Robotics {version('gymnasium-robotics')}, whose rewards and "
+                "terminations can differ from those in the logs and the references."
+            )
+        spaces = _space(env.observation_space), _space(env.action_space)
+        return Simulator(spec, own_limit or DEFAULT_STEP_LIMIT, *spaces, tuple(notes))
+
+
+def fit_to(data: Transitions, simulator: Simulator) -> Transitions:
+    """The data under the environment's spaces, unless it declares its own. Raises if the two disagree."""
+    try:
+        return conform(data, simulator.observation_space, simulator.action_space)
+    except InputError as error:
+        raise InputError(f"{simulator.spec.id} does not fit the data: {error}") from None
+
+
+def check_trusted(spec: EnvSpec) -> None:
+    """Raise if building the spec would import a module or open a file on the word of a dataset."""
+    _register_robotics_if_needed(spec.id)
+    if spec.id not in gym.registry:
+        raise InputError(
+            f"{spec.id} is not a registered environment; MuJoCo and robotics tasks need the 'mujoco' extra."
+        )
+    registered = gym.registry[spec.id].kwargs
+    for key, value in spec.kwargs.items():
+        if ("file" in key or "path" in key) and value != registered.get(key):
+            raise InputError(f"the dataset's '{key}' for {spec.id} names a file, which is not opened on its word.")
+
+
+def _register_robotics_if_needed(env_id: str) -> None:
+    if ":" not in env_id and env_id not in gym.registry and find_spec("gymnasium_robotics"):
+        with contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            import gymnasium_robotics  # noqa: F401  (registers its ids, and prints a notice)
+
+
+def _make(spec: EnvSpec, step_limit: int | None) -> gym.Env[Any, Any]:
+    kwargs = {"max_episode_steps": step_limit, "disable_env_checker": True} | dict(spec.kwargs)
+    kwargs.pop("render_mode", None)
+    try:
+        # Old versions are chosen on purpose, to match the data, so their notices are no news.
+        with warnings.catch_warnings(record=True), _quiet_mujoco(spec.id):
+            return gym.make(spec.id, **kwargs)  # type: ignore[arg-type]
+    except Exception as error:  # an environment's constructor may raise anything
+        raise InputError(f"Cannot make the environment {spec.id}: {' '.join(str(error).split())[:300]}") from error
+
+
+@contextlib.contextmanager
+def _quiet_mujoco(env_id: str) -> Iterator[None]:
+    """MuJoCo prints its model compiler's warnings, and writes them to a file in the working folder."""
+    if not (env_id in gym.registry and "mujoco" in str(gym.registry[env_id].entry_point) and find_spec("mujoco")):
+        yield
+        return
+    import mujoco
+
+    earlier = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(earlier)
+
+
+def _space(space: gym.Space[Any]) -> Space:
+    if isinstance(space, gym.spaces.Dict):
+        keys = tuple(sorted(space.spaces))
+        return Composite(tuple(_space(space[key]) for key in keys), keys)
+    if isinstance(space, gym.spaces.Tuple):
+        return Composite(tuple(map(_space, space.spaces)))
+    fields = {
+        name: np.asarray(getattr(space, name)) for name in ("n", "nvec", "start", "low", "high") if hasattr(space, name)
+    }
+    return parse_space({"type": type(space).__name__, "shape": space.shape, **fields})

@@ -1,0 +1,1 @@
+"""Policies: what the evaluator needs of one, and the kinds we store."""
