@@ -1,0 +1,1 @@
+"""Model classes: a representation φ̂ and a transition model fitted by maximum likelihood."""

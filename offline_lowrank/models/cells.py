@@ -1,0 +1,54 @@
+"""A finite dataset reduced to counts over its logged (state, action) cells."""
+
+import numpy as np
+from scipy import sparse
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.spaces import Discrete
+from offline_lowrank.data.transitions import Transitions
+
+
+class Cells:
+    """Sufficient statistics of some rows.
+
+    Only states that occur in the dataset are numbered, so ids may be large. An outcome is a next state or,
+    in the last column, the end of the episode. `outcomes`: sparse (cells, states + 1).
+    """
+
+    def __init__(self, data: Transitions, rows: Array) -> None:
+        assert isinstance(data.action_space, Discrete)
+        self.action_space = data.action_space
+        self.states = np.union1d(data.observations, data.next_observations)
+        self._keys, cell = np.unique(self._key(data.observations[rows], data.actions[rows]), return_inverse=True)
+        self.state, self.action = np.divmod(self._keys, self.action_space.n)
+        self.counts = np.bincount(cell).astype(float)
+        self.rewards = np.bincount(cell, data.rewards[rows]) / self.counts
+        self.reward_scatter = np.bincount(cell, (data.rewards[rows] - self.rewards[cell]) ** 2)
+
+        # A step that went on to an unknown state still shows that the episode did not end there,
+        # so the cell's known successors stand in for it.
+        outcome = self.outcome(data, rows)
+        seen, ended = outcome >= 0, data.terminals[rows]
+        stand_in = np.bincount(cell, ~ended) / np.maximum(np.bincount(cell, seen & ~ended), 1)
+        weights = np.where(ended, 1.0, stand_in[cell])
+        shape = (len(self), len(self.states) + 1)
+        self.outcomes = sparse.csr_array((weights[seen], (cell[seen], outcome[seen])), shape=shape)
+        totals = self.outcomes.sum(axis=0) + 1 / shape[1]
+        self.marginal: Array = totals / totals.sum()
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def find(self, observations: Array, actions: Array) -> Array:
+        """Each pair's cell, or -1 where it was never logged."""
+        keys = self._key(observations, actions)
+        index = np.searchsorted(self._keys, keys).clip(max=len(self) - 1)
+        return np.where((self._keys[index] == keys) & np.isin(observations, self.states), index, -1)
+
+    def outcome(self, data: Transitions, rows: Array) -> Array:
+        """Each row's column of `outcomes`, or -1 where it is unknown."""
+        successors = np.where(data.next_known[rows], np.searchsorted(self.states, data.next_observations[rows]), -1)
+        return np.where(data.terminals[rows], len(self.states), successors)
+
+    def _key(self, observations: Array, actions: Array) -> Array:
+        return np.searchsorted(self.states, observations) * self.action_space.n + actions - self.action_space.start

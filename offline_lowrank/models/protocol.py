@@ -1,0 +1,26 @@
+"""What every model class provides."""
+
+from typing import Protocol
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.transitions import Transitions
+
+
+class Model(Protocol):
+    """A fitted representation φ̂(s, a) with its transition model."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def rank(self) -> int:
+        """d, the number of features."""
+
+    @property
+    def parameter_count(self) -> int: ...
+
+    def features(self, observations: Array, actions: Array) -> Array:
+        """φ̂ of flat batches: (rows, d)."""
+
+    def log_likelihood(self, data: Transitions, rows: Array) -> float:
+        """The mean of ln P̂(s′|s,a) over those of the `rows` (indices) that have a successor; NaN if none has."""
