@@ -1,0 +1,1 @@
+"""Learners, each a thin layer over the models and planners."""

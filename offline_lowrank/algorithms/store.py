@@ -1,0 +1,43 @@
+"""A learned policy on disk: `policy.safetensors` for the numbers, `policy.json` for what they mean."""
+
+import hashlib
+from pathlib import Path
+
+import safetensors.numpy
+
+from offline_lowrank.data.spaces import parse_space
+from offline_lowrank.errors import InputError
+from offline_lowrank.files import json_bytes, read_versioned
+from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, TablePolicy
+
+FORMAT_VERSION = 1
+MANIFEST, WEIGHTS = "policy.json", "policy.safetensors"
+_KINDS: dict[str, type[LearnedPolicy]] = {TablePolicy.kind: TablePolicy, NetworkPolicy.kind: NetworkPolicy}
+
+
+def policy_files(policy: LearnedPolicy) -> dict[str, bytes]:
+    """File names and contents."""
+    weights = safetensors.numpy.save({name: values.copy(order="C") for name, values in policy.tensors.items()})
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "kind": policy.kind,
+        "observation_space": policy.observation_space.describe(),
+        "action_space": policy.action_space.describe(),
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+    }
+    return {WEIGHTS: weights, MANIFEST: json_bytes(manifest)}
+
+
+def read_policy(folder: Path) -> LearnedPolicy:
+    manifest = read_versioned(folder / MANIFEST, FORMAT_VERSION)
+    try:
+        weights = (folder / WEIGHTS).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {folder / WEIGHTS}: {error.strerror}.") from error
+    if hashlib.sha256(weights).hexdigest() != manifest.get("weights_sha256"):
+        raise InputError(f"{folder / WEIGHTS} is damaged, or belongs to another {MANIFEST}.")
+    try:
+        spaces = parse_space(manifest["observation_space"]), parse_space(manifest["action_space"])
+        return _KINDS[manifest["kind"]](*spaces, safetensors.numpy.load(weights))
+    except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(f"{folder / MANIFEST} has a missing or malformed field: {error}.") from error

@@ -1,0 +1,72 @@
+"""Exact planning in a finite model."""
+
+import warnings
+
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.models.finite import FiniteModel
+from offline_lowrank.planning.penalty import Penalty, elliptical_width
+
+_MAX_SWEEPS = 100_000
+
+
+def action_values(model: FiniteModel, costs: Array, gamma: float, floor: float = -np.inf) -> Array:
+    """The fixed point of Q = r̂ − costs + γ P̂ max(max Q, floor). costs and the result: (states, actions).
+
+    A pair that was never logged gets the average reward and the average outcome.
+    """
+    cells = model.cells
+    rewards = np.full(costs.shape, cells.counts @ model.rewards / cells.counts.sum())
+    rewards[cells.state, cells.action] = model.rewards
+    rewards -= costs
+    tolerance = 1e-10 * np.abs(rewards).max()
+    values = np.zeros(len(cells.states) + 1)  # the last entry is the episode's end, and stays 0
+    for _ in range(_MAX_SWEEPS):
+        future = np.full(costs.shape, cells.marginal @ values)
+        future[cells.state, cells.action] = model.expect(values)
+        scores = rewards + gamma * future
+        updated = np.append(np.maximum(scores.max(axis=1), floor), 0)
+        if np.abs(updated - values).max() <= tolerance:
+            break
+        values = updated
+    else:
+        warnings.warn(f"Value iteration had not converged after {_MAX_SWEEPS} sweeps; lower gamma.", stacklevel=2)
+    return scores
+
+
+def backup_noise(model: FiniteModel, gamma: float) -> float:
+    """σ, the standard deviation of r + γV(s′) about its cell's mean, pooled over the data, for the unpenalised V."""
+    cells = model.cells
+    scores = action_values(model, np.zeros((len(cells.states), cells.action_space.n)), gamma)
+    values = np.append(scores.max(axis=1), 0)
+    spread = np.maximum(model.expect(values**2) - model.expect(values) ** 2, 0)
+    return float(np.sqrt((gamma**2 * cells.counts @ spread + cells.reward_scatter.sum()) / cells.counts.sum()))
+
+
+def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> dict[str, Array]:
+    """The best policy in the model under r̂ − b̂, as the tensors of a `TablePolicy`.
+
+    A pair that was never logged lies along a direction of its own, where Σ̂ holds only the ridge. The support
+    term is a cell's standard error, σ/√(1 + count), and bars such pairs wherever a logged action exists.
+    """
+    cells = model.cells
+    counts = np.zeros((len(cells.states), cells.action_space.n))
+    counts[cells.state, cells.action] = cells.counts
+    width = np.full(counts.shape, penalty.ridge**-0.5)
+    width[cells.state, cells.action] = (
+        penalty.covariance**-0.5 if model.one_hot else elliptical_width(model.cell_features, penalty.covariance)
+    )
+    costs = penalty.of_width(width)
+    if penalty.support:
+        costs += backup_noise(model, gamma) / np.sqrt(1 + counts)
+        costs[(counts == 0) & counts.any(axis=1, keepdims=True)] += 2 * penalty.scale.range
+
+    # No state is worth less than the lowest return, so ending the episode is never a way out of the penalty.
+    can_end = cells.outcomes[:, [-1]].nnz > 0
+    scores = action_values(model, costs, gamma, penalty.scale.lowest if can_end else -np.inf)
+    popularity = counts.sum(axis=0) / (counts.sum() + 1)
+    best = scores >= scores.max(axis=1, keepdims=True) - 1e-9 * penalty.scale.range
+    actions = np.where(best, counts + popularity, -1).argmax(axis=1)
+    start = cells.action_space.start
+    return {"states": cells.states, "actions": start + actions, "default": start + popularity.argmax(keepdims=True)}

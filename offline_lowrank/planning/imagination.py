@@ -1,0 +1,64 @@
+"""The penalised model as a simulator to plan in."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from offline_lowrank.models.gaussian import GaussianModel
+from offline_lowrank.planning.penalty import CAP, Penalty, whitening
+from offline_lowrank.planning.values import TRACE, Values, lambda_returns
+
+_STEPS = 12
+
+
+class Rollout(NamedTuple):
+    """states: (steps, lanes, width); `returns` from each and the chance of being `alive` there: (steps, lanes)."""
+
+    states: Tensor
+    returns: Tensor
+    alive: Tensor
+
+    def sample(self, rng: np.random.Generator, count: int) -> tuple[Tensor, Tensor]:
+        """Some of the states, and the chance of being alive in each."""
+        some = rng.integers(self.alive.numel(), size=count)
+        return self.states.flatten(0, 1)[some], self.alive.flatten()[some]
+
+
+class Imagination:
+    """The learned transitions under the reward r̂ − b̂, in the trainer's units."""
+
+    def __init__(self, model: GaussianModel, penalty: Penalty, gamma: float) -> None:
+        self.model, self.gamma, self._allowance = model, gamma, penalty.allowance
+        self._whitening = model.trainer.tensor(whitening(penalty.covariance) * model.feature_gain)
+        value_range = penalty.scale.range / model.trainer.reward_unit
+        self._weight, self._cap = penalty.alpha * value_range, CAP * value_range
+
+    def step(self, states: Tensor, actions: Tensor, noisy: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """Successors, penalised rewards and the chances of going on."""
+        features, successors, rewards, endings = self.model.step(states, actions, noisy)
+        if self._weight:
+            widths = torch.linalg.vector_norm(features @ self._whitening, dim=1)
+            rewards = rewards - (self._weight * (widths - self._allowance)).clamp(0, self._cap)
+        return successors, rewards, 1 - endings
+
+    def backups(self, states: Tensor, actions: Tensor, values: Values) -> Tensor:
+        """r̂ − b̂ + γ V(ŝ′)."""
+        successors, rewards, going_on = self.step(states, actions, noisy=False)
+        return rewards + self.gamma * going_on * values(successors)
+
+    def roll_out(self, starts: Tensor, choose: Callable[[Tensor], Tensor], values: Values) -> Rollout:
+        """Follow `choose` from each start. The returns are differentiable through the model."""
+        states, rewards, going_on = [starts], [], []
+        for _ in range(_STEPS):
+            successors, reward, goes_on = self.step(states[-1], choose(states[-1]), noisy=True)
+            states.append(successors)
+            rewards.append(reward)
+            going_on.append(goes_on)
+        path, goes_on = torch.stack(states), torch.stack(going_on)
+        next_values = values(path[1:].flatten(0, 1)).view_as(goes_on)
+        returns = lambda_returns(torch.stack(rewards), next_values, self.gamma * goes_on, TRACE)
+        alive = torch.cat([torch.ones_like(goes_on[:1]), goes_on[:-1].detach().cumprod(dim=0)])
+        return Rollout(path[:-1].detach(), returns, alive)

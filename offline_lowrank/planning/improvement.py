@@ -1,0 +1,59 @@
+"""Policy iteration through a `gaussian` model, on short rollouts from logged states."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from offline_lowrank.models.gaussian import GaussianModel
+from offline_lowrank.models.network import Network
+from offline_lowrank.models.soap import Soap
+from offline_lowrank.models.trainer import gradients
+from offline_lowrank.planning.actors import ContinuousActor, DiscreteActor
+from offline_lowrank.planning.imagination import Imagination, Rollout
+from offline_lowrank.planning.penalty import Penalty
+from offline_lowrank.planning.proposal import fit_proposal
+from offline_lowrank.planning.values import Values, fit_logged_values
+
+_ROUNDS = 500
+_EPOCHS = 2
+_LANES = 128
+_CARRIED_ON = 0.0
+_VALUE_RATE = 1e-3
+_TARGET_RATE = 0.3
+
+
+def plan_gaussian(model: GaussianModel, penalty: Penalty, gamma: float) -> Network:
+    """Start from the better logged behaviour and its values, and improve both in the penalised model."""
+    trainer, scale = model.trainer, penalty.scale
+    bounds = scale.lowest / trainer.reward_unit, (scale.lowest + scale.range) / trainer.reward_unit
+    values = fit_logged_values(trainer, gamma, *bounds)
+    proposal = fit_proposal(trainer, values, gamma)
+    return improve(Imagination(model, penalty, gamma), proposal, values, penalty.support)
+
+
+def improve(world: Imagination, proposal: Network, values: Values, support: bool) -> Network:
+    """Each round rolls the actor out, moves it towards higher returns, and fits V to the returns it got."""
+    trainer = world.model.trainer
+    rounds = trainer.steps(_ROUNDS, _EPOCHS)
+    warm_up = rounds // 16  # V first learns the proposal's penalised value
+    actor = (DiscreteActor if trainer.discrete else ContinuousActor)(world, proposal, support, rounds - warm_up)
+    critic, target = (replace(values, network=values.network.copy()) for _ in range(2))
+    optimiser = Soap(critic.network, _VALUE_RATE, int(2.2 * rounds))
+    rollout: Rollout | None = None
+    for done in range(rounds):
+        starts = trainer.states(trainer.data.observations[trainer.draw(count=_LANES)])
+        if rollout is not None:
+            carried_on = trainer.tensor(trainer.rng.random(_LANES)) < _CARRIED_ON * rollout.alive[-1]
+            starts = torch.where(carried_on[:, None], rollout.states[-1], starts)
+        rollout = world.roll_out(starts, actor.choose, target) if done < warm_up else actor.improve(starts, target)
+        steps = [part.detach().flatten(0, 1) for part in rollout]
+        for half in (0, 1):
+            _fit_values(critic, optimiser, *(part[half::2] for part in steps))
+        target.network.move_towards(critic.network, _TARGET_RATE)
+        trainer.progress("Planning", done + 1, rounds)
+    return actor.network
+
+
+def _fit_values(values: Values, optimiser: Soap, states: Tensor, returns: Tensor, alive: Tensor) -> None:
+    optimiser.step(gradients(values.network, lambda: (values.errors(states, returns).square() * alive).mean()))
