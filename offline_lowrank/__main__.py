@@ -1,0 +1,3 @@
+from offline_lowrank.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One run from dataset to result file."""

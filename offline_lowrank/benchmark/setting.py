@@ -1,0 +1,96 @@
+"""Everything a run is judged against, settled and checked before any fitting."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from offline_lowrank.data.catalogue import references_for_env
+from offline_lowrank.data.origin import EnvSpec, References
+from offline_lowrank.data.split import MIN_EPISODES
+from offline_lowrank.data.transitions import Transitions, conform
+from offline_lowrank.envs.finite import KnownTask
+from offline_lowrank.envs.simulator import Simulator, check_trusted, fit_to, open_simulator
+from offline_lowrank.errors import InputError
+from offline_lowrank.policies.protocol import Policy, act
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The data, where policies can be run, and how their returns are scored."""
+
+    data: Transitions
+    known: KnownTask | None
+    simulator: Simulator | None
+    why_no_value: str
+    references: References | None
+    why_no_references: str
+    notes: tuple[str, ...]
+
+
+def settle(
+    data: Transitions, known: KnownTask | None, env: str | None, env_kwargs: Mapping[str, Any] | None
+) -> Setting:
+    """An environment that the user asked for must work. The dataset's own is done without if it does not."""
+    origin = data.origin
+    simulator, why_no_env = None, origin.why_no_env
+    if known and (env is not None or env_kwargs):
+        raise InputError(f"{origin.name} is its own environment, and takes no other.")
+    if env is not None or env_kwargs:
+        simulator = open_simulator(_asked_for(origin.env, env, env_kwargs))
+        data = fit_to(data, simulator)
+    elif origin.env:
+        try:
+            check_trusted(origin.env)
+            opened = open_simulator(origin.env)
+            data, simulator = fit_to(data, opened), opened
+        except InputError as error:
+            why_no_env = f"The dataset's environment cannot be used: {str(error).rstrip('.')}."
+
+    references, why_no_references = origin.references, origin.why_no_references
+    notes = list(origin.notes)
+    if simulator:
+        by_env = references_for_env(simulator.spec.id)
+        if references is None and by_env and not env_kwargs:
+            references = by_env
+        elif env_kwargs or (origin.env and simulator.spec.id != origin.env.id and by_env != references):
+            references = None if env_kwargs else by_env
+            why_no_references = "No reference returns are known for the environment as it was given."
+        if references and references.step_limit not in (None, simulator.step_limit):
+            why_no_references = f"The references hold for {references.step_limit} steps, not {simulator.step_limit}."
+            references = None
+        notes += simulator.notes
+        if (longest := int(data.episode_lengths().max())) > simulator.step_limit:
+            notes.append(
+                f"Logged episodes run to {longest} steps and the environment stops at {simulator.step_limit}, "
+                f"so comparators taken from logs count their first {simulator.step_limit} steps."
+            )
+    if data.episodes < MIN_EPISODES:
+        notes.append(
+            f"The data has under ten episodes ({data.episodes}), so blocks of rows were held out instead of "
+            "episodes, and no intervals are given."
+        )
+    return Setting(data, known, simulator, why_no_env, references, why_no_references, tuple(notes))
+
+
+def checked_comparator(name: str, comparator: Policy | Transitions, data: Transitions) -> Policy | Transitions:
+    """The comparator, ready to be assessed on `data`'s task."""
+    try:
+        if isinstance(comparator, Transitions):
+            return conform(comparator, data.observation_space, data.action_space)
+        act(comparator, data.observations[:2].copy(), data.action_space)
+    except Exception as error:  # a user's policy may raise anything
+        raise InputError(
+            f"The comparator {name} does not fit the data, whose observations are {data.observation_space} "
+            f"and actions {data.action_space}: {str(error).rstrip('.')}."
+        ) from error
+    return comparator
+
+
+def _asked_for(own: EnvSpec | None, env: str | None, kwargs: Mapping[str, Any] | None) -> EnvSpec:
+    if own and env in (None, own.id):
+        check_trusted(own)
+        return replace(own, kwargs={**own.kwargs, **(kwargs or {})})
+    if env is None:
+        raise InputError("Environment arguments need an environment: give its id too.")
+    references = references_for_env(env)
+    return EnvSpec(env, kwargs or {}, references.step_limit if references else None)

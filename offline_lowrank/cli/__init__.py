@@ -1,0 +1,1 @@
+"""The offline-lowrank command."""

@@ -1,0 +1,49 @@
+"""What a run shows on the terminal: progress and notes on stderr, results on stdout."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress as Bar
+from rich.table import Table
+from rich.text import Text
+
+from offline_lowrank.progress import Progress
+from offline_lowrank.report import words
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """One bar that shows the current stage, only on a terminal. What an environment prints goes to stderr."""
+    console = Console(stderr=True)
+    with redirect_stdout(sys.stderr), Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Reading the data", total=None)
+
+        def advance(stage: str, done: int, total: int) -> None:
+            if stage != bar.tasks[0].description:
+                bar.reset(task, total=total, description=stage)
+            bar.update(task, completed=done)
+
+        yield advance
+
+
+def print_result(result: dict[str, Any], folder: Path) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(words.headline(result), style="bold")
+    for sentence in words.verdict(result):
+        console.print(sentence)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column("Comparator", overflow="fold")
+    for heading in ("Ĉ", "Covered", "Return", "Suboptimality"):
+        table.add_column(heading, justify="right")
+    for row in result["comparators"]:
+        cells = words.condition(row), words.covered(row), words.number(row["mean_return"])
+        table.add_row(Text(row["name"]), *cells, Text(words.with_interval(row, "suboptimality")))
+    console.print(table)
+    console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
+    for note in result["notes"]:
+        Console(stderr=True, markup=False, highlight=False, emoji=False).print(f"Note: {note}", soft_wrap=True)

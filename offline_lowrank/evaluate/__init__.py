@@ -1,0 +1,1 @@
+"""Coverage, values and suboptimality."""

@@ -1,0 +1,124 @@
+"""A policy's value and occupancy, by the best route there is: a known MDP, an environment, or logs."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.envs.finite import FiniteMDP
+from offline_lowrank.envs.rollouts import roll_out
+from offline_lowrank.envs.simulator import Simulator
+from offline_lowrank.evaluate.condition import relative_condition_number
+from offline_lowrank.evaluate.coverage import Occupancy, logged_occupancy
+from offline_lowrank.evaluate.statistics import Estimate, sample_mean
+from offline_lowrank.models.moments import second_moment
+from offline_lowrank.policies.protocol import Policy, act
+from offline_lowrank.progress import Progress
+
+LOGGED_STATES = "logged states"
+"""The route that tries a policy's actions at the data's states. It can show a policy uncovered, never covered."""
+
+_ACTION_DRAWS = 1000
+_MAX_STATES = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """Mean undiscounted and discounted returns. `source` is exact, rollout, logged or estimated."""
+
+    source: str
+    undiscounted: Estimate
+    discounted: Estimate
+    returns: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    occupancy: Occupancy
+    value: Value | None
+    exact_condition_number: float | None = None
+
+
+class Assessor(Protocol):
+    @property
+    def step_limit(self) -> int | None: ...
+
+    def assess(self, name: str, policy: Policy) -> Assessment: ...
+
+
+def assess_episodes(
+    data: Transitions, episodes: Array, gamma: float, step_limit: int | None, source: str = "logged"
+) -> Assessment:
+    """Some episodes as a sample of the policy that made them, each counted up to the step limit."""
+    rows = np.flatnonzero(np.isin(data.episode_ids, episodes) & (data.steps() < (step_limit or len(data))))
+    returns, discounted = (data.returns(discount, step_limit)[episodes] for discount in (1.0, gamma))
+    occupancy = logged_occupancy(data, rows, gamma, "its own episodes" if source == "logged" else "rollouts")
+    return Assessment(occupancy, Value(source, sample_mean(returns), sample_mean(discounted), returns))
+
+
+@dataclass(frozen=True)
+class ByRollouts:
+    simulator: Simulator
+    gamma: float
+    episodes: int
+    seed: int
+    progress: Progress
+
+    @property
+    def step_limit(self) -> int:
+        return self.simulator.step_limit
+
+    def assess(self, name: str, policy: Policy) -> Assessment:
+        logs = roll_out(policy, self.simulator, self.episodes, self.seed, self.progress, f"Running {name}")
+        return assess_episodes(logs, np.arange(logs.episodes), self.gamma, None, "rollout")
+
+
+@dataclass(frozen=True)
+class ByKnownMDP:
+    mdp: FiniteMDP
+    data: Transitions
+    gamma: float
+
+    @property
+    def step_limit(self) -> int:
+        return self.mdp.horizon
+
+    def assess(self, name: str, policy: Policy) -> Assessment:
+        """Exact for a deterministic policy. A stochastic one's probabilities are estimated from its draws."""
+        states, actions = self.mdp.rewards.shape
+        asked = np.tile(np.arange(states), _ACTION_DRAWS)
+        pairs = asked * actions + act(policy, asked, self.data.action_space)
+        table = np.bincount(pairs, minlength=states * actions).reshape(states, actions) / _ACTION_DRAWS
+        assessment = self.assess_table(table)
+        if (table.max(axis=1) == 1).all():
+            return assessment
+        means = (Estimate(self.mdp.value(table, discount), None) for discount in (1.0, self.gamma))
+        return Assessment(assessment.occupancy, Value("estimated", *means))
+
+    def assess_table(self, table: Array) -> Assessment:
+        """table: action probabilities (states, actions)."""
+        visits = self.mdp.visits(table, self.gamma)
+        states, actions = np.nonzero(visits)
+        weights = visits[states, actions] / visits.sum()
+        logged = self.mdp.features[self.data.observations, self.data.actions]
+        exact = relative_condition_number(
+            second_moment(self.mdp.features[states, actions], weights), logged.T @ logged / len(logged)
+        )
+        means = (Estimate(self.mdp.value(table, discount), 0.0) for discount in (1.0, self.gamma))
+        return Assessment(Occupancy(states, actions, weights, "known MDP"), Value("exact", *means), exact)
+
+
+@dataclass(frozen=True)
+class ByLogsAlone:
+    data: Transitions
+    held_out: Array
+    gamma: float
+    step_limit: int | None = None
+
+    def assess(self, name: str, policy: Policy) -> Assessment:
+        """No value, and only the first step by which the policy could leave the data."""
+        rows = np.flatnonzero(self.held_out)[:_MAX_STATES]
+        states = logged_occupancy(self.data, rows, self.gamma, LOGGED_STATES)
+        return Assessment(replace(states, actions=act(policy, states.observations, self.data.action_space)), None)

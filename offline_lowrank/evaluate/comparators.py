@@ -1,0 +1,112 @@
+"""The policies that ours is compared with, and what is recorded about each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from offline_lowrank.data.episodes import best_tenth, scored_episodes
+from offline_lowrank.data.origin import References
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.envs.finite import KnownTask
+from offline_lowrank.evaluate.assessment import (
+    LOGGED_STATES,
+    Assessment,
+    Assessor,
+    ByKnownMDP,
+    Value,
+    assess_episodes,
+)
+from offline_lowrank.evaluate.coverage import Coverage, Reach
+from offline_lowrank.evaluate.statistics import Estimate
+from offline_lowrank.policies.protocol import uniform_policy
+
+BEHAVIOUR = "behaviour"
+_SOURCES = ("exact", "rollout", "logged", "estimated")  # a difference takes the later of its two sources
+
+
+def default_comparators(
+    data: Transitions, assessor: Assessor, known: KnownTask | None, gamma: float, seed: int
+) -> Iterator[tuple[str, Assessment]]:
+    limit = assessor.step_limit
+    best = assess_episodes(data, best_tenth(data, limit), gamma, limit)
+    if known and isinstance(assessor, ByKnownMDP):
+        mdp = known.mdp
+        yield BEHAVIOUR, assessor.assess_table(known.behaviour)
+        yield "best tenth", best
+        yield "uniform", assessor.assess_table(np.full_like(known.behaviour, 1 / known.behaviour.shape[1]))
+        yield "optimal", assessor.assess_table(mdp.optimal_policy(gamma))
+        yield "best supported", assessor.assess_table(mdp.optimal_policy(gamma, allowed=known.behaviour > 0))
+    else:
+        yield BEHAVIOUR, assess_episodes(data, scored_episodes(data, limit), gamma, limit)
+        yield "best tenth", best
+        yield "uniform", assessor.assess("uniform actions", uniform_policy(data, np.random.default_rng(seed)))
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """Turns assessments into the fields of `result.json`. Whatever is null gets a `<field>_reason` beside it."""
+
+    coverage: Coverage
+    references: References | None
+    why_no_references: str
+    why_no_value: str
+    intervals: bool
+
+    def value(self, value: Value | None) -> dict[str, Any]:
+        fields = self._estimate("mean_return", value.undiscounted if value else None)
+        fields |= self._estimate("discounted_return", value.discounted if value else None)
+        fields["value_source"] = value.source if value else None
+        if value is None:
+            return fields | {"normalized_score": None, "normalized_score_reason": self.why_no_value}
+        if self.references is None:
+            return fields | {"normalized_score": None, "normalized_score_reason": self.why_no_references}
+        interval = fields["mean_return_interval"]
+        return fields | {
+            "normalized_score": self.references.score(value.undiscounted.mean),
+            "normalized_score_interval": interval and [self.references.score(end) for end in interval],
+        }
+
+    def reach(self, assessment: Assessment, reach: Reach | None = None) -> dict[str, Any]:
+        reach = reach or self.coverage.reach(assessment.occupancy)
+        route = assessment.occupancy.route
+        fields = _finite("condition_number", reach.condition_number)
+        fields |= {"covered": self.coverage.covers(reach), "unsupported_mass": reach.unsupported_mass}
+        if fields["covered"] and route == LOGGED_STATES:
+            fields["covered"] = None
+            fields["covered_reason"] = (
+                "Its actions at logged states stay within the data, but without an environment "
+                "it is unknown where they lead."
+            )
+        if assessment.exact_condition_number is not None:
+            fields |= _finite("exact_condition_number", assessment.exact_condition_number)
+        return fields | {"occupancy_source": route}
+
+    def comparator(self, name: str, theirs: Assessment, ours: Value | None, is_floor: bool = False) -> dict[str, Any]:
+        if is_floor:
+            theirs = replace(theirs, occupancy=replace(theirs.occupancy, route="held-out data"))
+        fields = {"name": name} | self.reach(theirs, self.coverage.floor if is_floor else None)
+        fields |= self.value(theirs.value)
+        if theirs.value is None or ours is None:
+            fields |= self._estimate("suboptimality", None) | self._estimate("discounted_suboptimality", None)
+            return fields | {"suboptimality_source": None}
+        fields |= self._estimate("suboptimality", theirs.value.undiscounted - ours.undiscounted)
+        fields |= self._estimate("discounted_suboptimality", theirs.value.discounted - ours.discounted)
+        return fields | {"suboptimality_source": max(theirs.value.source, ours.source, key=_SOURCES.index)}
+
+    def _estimate(self, field: str, estimate: Estimate | None) -> dict[str, Any]:
+        if estimate is None:
+            return {field: None, f"{field}_reason": self.why_no_value, f"{field}_interval": None}
+        interval = estimate.interval() if self.intervals else None
+        if interval:
+            return {field: estimate.mean, f"{field}_interval": list(interval)}
+        why = "There is no sample of two or more episodes." if self.intervals else "The data has under ten episodes."
+        return {field: estimate.mean, f"{field}_interval": None, f"{field}_interval_reason": why}
+
+
+def _finite(field: str, number: float) -> dict[str, Any]:
+    if math.isfinite(number):
+        return {field: number}
+    return {field: None, f"{field}_reason": "Infinite: the policy reaches a direction that the data never does."}

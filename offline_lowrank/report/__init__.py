@@ -1,0 +1,1 @@
+"""Pages and tables made from result files alone."""
