@@ -32,7 +32,7 @@ def fitted(request, demo):
     """A result, and raw observations for its policy."""
     rng = np.random.default_rng(0)
     if request.param == "table":
-        return demo, np.arange(90)
+        return demo, np.arange(demo.policy.observation_space.n)
     if request.param == "one-hot":
         data = Transitions(rng.integers(-2, 5, 200), rng.normal(size=(200, 2)), rng.random(200))
     elif request.param == "matrix":

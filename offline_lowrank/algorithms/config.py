@@ -96,9 +96,8 @@ def check_learnable(data: Transitions, config: Config) -> None:
         raise InputError(f"The latent model needs discrete actions, not {actions}.")
     if config.algorithm == "rep-lcb-untrained" and config.model not in ("auto", "gaussian"):
         raise InputError("rep-lcb-untrained uses the random features of the gaussian model, and takes no other.")
-    if uses_tables(data, config):
-        if min(observations.width, 2 * len(data)) * actions.width > MAX_TABLE_ENTRIES:
-            raise InputError(f"The table of states and actions would pass the limit of {MAX_TABLE_ENTRIES:,} entries.")
+    if uses_tables(data, config) and min(observations.width, 2 * len(data)) * actions.width > MAX_TABLE_ENTRIES:
+        raise InputError(f"The table of states and actions would pass the limit of {MAX_TABLE_ENTRIES:,} entries.")
     needs_network = config.algorithm != "rep-lcb" or not uses_tables(data, config)
     if needs_network and observations.width > MAX_NETWORK_INPUTS:
         raise InputError(f"Observations need {observations.width} network inputs; the limit is {MAX_NETWORK_INPUTS}.")

@@ -1,6 +1,6 @@
 """Observation and action spaces, and the one flattening that serves both data and environments."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -81,9 +81,10 @@ class Composite:
         if isinstance(batch, np.ndarray) and batch.shape[1:] == (self.width,):
             return batch.astype(np.float32, copy=False)
         columns = []
-        for key, part in zip(self.keys or range(len(self.parts)), self.parts, strict=True):
+        keys: Sequence[Any] = self.keys or range(len(self.parts))
+        for key, part in zip(keys, self.parts, strict=True):
             try:
-                raw = batch[key] if isinstance(batch, Mapping | tuple) else [row[key] for row in batch]  # type: ignore[index]
+                raw = batch[key] if isinstance(batch, Mapping | tuple) else [row[key] for row in batch]
             except (KeyError, IndexError, TypeError) as error:
                 raise InputError(f"expected {self}, but part {key!r} is missing") from error
             flat = part.flatten(raw)

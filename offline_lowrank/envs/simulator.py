@@ -46,7 +46,7 @@ def open_simulator(spec: EnvSpec) -> Simulator:
                 "terminations can differ from those in the logs and the references."
             )
         spaces = _space(env.observation_space), _space(env.action_space)
-        return Simulator(spec, own_limit or DEFAULT_STEP_LIMIT, *spaces, tuple(notes))
+    return Simulator(spec, own_limit or DEFAULT_STEP_LIMIT, *spaces, tuple(notes))
 
 
 def fit_to(data: Transitions, simulator: Simulator) -> Transitions:

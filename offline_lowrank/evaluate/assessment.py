@@ -94,8 +94,8 @@ class ByKnownMDP:
         assessment = self.assess_table(table)
         if (table.max(axis=1) == 1).all():
             return assessment
-        means = (Estimate(self.mdp.value(table, discount), None) for discount in (1.0, self.gamma))
-        return Assessment(assessment.occupancy, Value("estimated", *means))
+        plain, discounted = (Estimate(self.mdp.value(table, discount), None) for discount in (1.0, self.gamma))
+        return Assessment(assessment.occupancy, Value("estimated", plain, discounted))
 
     def assess_table(self, table: Array) -> Assessment:
         """table: action probabilities (states, actions)."""
@@ -106,8 +106,8 @@ class ByKnownMDP:
         exact = relative_condition_number(
             second_moment(self.mdp.features[states, actions], weights), logged.T @ logged / len(logged)
         )
-        means = (Estimate(self.mdp.value(table, discount), 0.0) for discount in (1.0, self.gamma))
-        return Assessment(Occupancy(states, actions, weights, "known MDP"), Value("exact", *means), exact)
+        plain, discounted = (Estimate(self.mdp.value(table, discount), 0.0) for discount in (1.0, self.gamma))
+        return Assessment(Occupancy(states, actions, weights, "known MDP"), Value("exact", plain, discounted), exact)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> dict[str, 
     """The best policy in the model under r̂ − b̂, as the tensors of a `TablePolicy`.
 
     A pair that was never logged lies along a direction of its own, where Σ̂ holds only the ridge. The support
-    term is a cell's standard error, σ/√(1 + count), and bars such pairs wherever a logged action exists.
+    term bars such pairs wherever a logged action exists, and charges a cell's standard error, σ/√(1 + count),
+    unless the features are one-hot: there the elliptical term is that error already.
     """
     cells = model.cells
     counts = np.zeros((len(cells.states), cells.action_space.n))
@@ -59,7 +60,8 @@ def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> dict[str, 
     )
     costs = penalty.of_width(width)
     if penalty.support:
-        costs += backup_noise(model, gamma) / np.sqrt(1 + counts)
+        if not model.one_hot:
+            costs += backup_noise(model, gamma) / np.sqrt(1 + counts)
         costs[(counts == 0) & counts.any(axis=1, keepdims=True)] += 2 * penalty.scale.range
 
     # No state is worth less than the lowest return, so ending the episode is never a way out of the penalty.
