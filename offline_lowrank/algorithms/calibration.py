@@ -15,6 +15,7 @@ from offline_lowrank.planning.penalty import Penalty, theory_constants, value_sc
 _NEURAL_RIDGE = 1e-6  # of the mean eigenvalue
 _STANDARD_ERRORS = 1.0
 _MEAN_REWARDS = 3.0
+_ALLOWANCE = 1.0
 
 
 def calibrate(model: Model, moment: Array, data: Transitions, config: Config) -> Penalty:
@@ -27,7 +28,7 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
     scale = value_scale(data.rewards, bool(data.terminals.any()), config.gamma)
     identity = np.ones_like(moment) if moment.ndim == 1 else np.eye(len(moment))
     ridge = 1.0 if isinstance(model, FiniteModel) else _NEURAL_RIDGE * float(np.trace(moment)) / len(moment)
-    allowance = 0.0
+    allowance, proportional = 0.0, False
     if config.alpha == "theory":
         omega = estimate_omega(data) or 0.0
         alpha, ridge = theory_constants(model.rank, model.parameter_count, omega, config.gamma)
@@ -39,9 +40,11 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
     else:
         allowance = float(np.sqrt(np.trace(np.linalg.solve(moment + ridge * identity, moment)) / len(data)))
         alpha = _MEAN_REWARDS * float(np.abs(data.rewards).mean()) / allowance / scale.range
+        allowance *= _ALLOWANCE
+        proportional = True
     support = config.alpha != 0 and config.penalty != "elliptical"
     alpha *= config.penalty != "support"
-    return Penalty(alpha, moment + ridge * identity, ridge, scale, allowance, support)
+    return Penalty(alpha, moment + ridge * identity, ridge, scale, allowance, support, proportional)
 
 
 def estimate_omega(data: Transitions) -> float | None:

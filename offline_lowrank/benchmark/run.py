@@ -144,6 +144,7 @@ def _penalty(fit: Fit) -> dict[str, Any] | None:
         "ridge": penalty.ridge,
         "allowance": penalty.allowance,
         "support": penalty.support,
+        "proportional": penalty.proportional,
         "value_range": penalty.scale.range,
     }
 

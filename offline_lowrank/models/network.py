@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import hardswish, softplus
 
+_MAX_LOG_SPREAD = 10.0  # far above any useful spread, and far below an overflow
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -51,4 +53,4 @@ class Network:
 
 def log_spread(outputs: Tensor, least: float) -> Tensor:
     """Network outputs as logarithms of a spread: about -1 at the start of training, and never below `least`."""
-    return least + softplus(outputs - least - 1)
+    return (least + softplus(outputs - least - 1)).clamp(max=_MAX_LOG_SPREAD)

@@ -18,17 +18,34 @@ _EARLY_BASES = (1, 4, 10, 20)
 _MAX_SIDE = 512  # a longer side is not rotated: its eigenproblem would cost more than it saves
 
 
+class Clipper:
+    """Gradients here are heavy-tailed, so none may be over twice the usual length. An overflow counts as zero."""
+
+    def __init__(self) -> None:
+        self._usual = 0.0
+
+    def __call__(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+        norm = float(torch.stack([part.norm() for part in gradients]).norm())
+        if not 0 < norm < math.inf:
+            return [torch.zeros_like(part) for part in gradients]
+        usual = self._usual or norm
+        kept = min(norm, 2 * usual)
+        self._usual = 0.95 * usual + 0.05 * kept
+        return gradients if kept == norm else [part * (kept / norm) for part in gradients]
+
+
 class Soap:
     """Minimises over `steps` steps. The rate warms up briefly, holds, and falls linearly over the last 70%."""
 
     def __init__(self, network: Network, rate: float, steps: int, memory: float = 0.99) -> None:
         self._layers = [_Layer(weight, bias) for weight, bias in network.layers]
         self._rate, self._steps, self._memory = rate, steps, memory
-        self._taken = 0
+        self._taken, self._clip = 0, Clipper()
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
         """`gradients` are in the order of the network's parameters."""
+        gradients = self._clip(gradients)
         done = self._taken / self._steps
         self._taken += 1
         rate = self._rate * min(1, 0.02 + 50 * done, 0.01 + (1 - done) / 0.7)
@@ -72,7 +89,8 @@ class _Layer:
         self.mean.lerp_(gradient, 1 - _MOMENTUM)
         # The constant keeps the divisor above zero, and out of the slow subnormal range.
         self.square.lerp_(gradient.square().add_(1e-24), 1 - memory)
-        update = self._rotate(self.mean / self.square.sqrt(), back=True)
+        # Just after the bases turn, `square` is out of date and the ratio can be far too large.
+        update = self._rotate((self.mean / self.square.sqrt()).clamp_(-1, 1), back=True)
         self.weight.sub_(update[:-1], alpha=rate)
         self.bias.sub_(update[-1], alpha=rate)
 

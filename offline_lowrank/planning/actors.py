@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from offline_lowrank.models.network import Network
-from offline_lowrank.models.soap import Soap
+from offline_lowrank.models.soap import Clipper, Soap
 from offline_lowrank.models.trainer import gradients
 from offline_lowrank.planning.imagination import Imagination, Rollout
 from offline_lowrank.planning.proposal import centres_and_spreads, supported
@@ -18,8 +18,8 @@ _STATES_A_STEP = 512
 _CONTINUOUS_RATE = 1e-3
 _NOISE = 0.5  # of the proposal's mean spread
 _LEAST_SPREAD = 0.25  # likewise
-_RADIUS = 0.15
-_PULL_BOUNDS = (0.1, 100.0)
+_RADIUS = 0.5
+_PULL_BOUNDS = (0.3, 100.0)
 
 _DISCRETE_RATE = 3e-3
 _TEMPERATURE = 2.0  # in mean rewards
@@ -36,7 +36,7 @@ class ContinuousActor:
         self.network = proposal.copy(self._trainer.action_width)
         self._optimiser = Soap(self.network, _CONTINUOUS_RATE, steps, _MEMORY)
         self._pull = _PULL_BOUNDS[0] if support else 0.0
-        self._usual_norm = 0.0
+        self._clip = Clipper()
         logged_states = self._trainer.logged(self._trainer.draw(count=4096))[0]
         self._spread = centres_and_spreads(proposal, logged_states)[1].mean(dim=0)
 
@@ -51,21 +51,11 @@ class ContinuousActor:
             rollouts.append(self._world.roll_out(starts, self.choose, values))
             return -rollouts[0].returns[0].mean() / len(rollouts[0].returns)
 
-        descent = self._clipped(gradients(self.network, loss))
+        descent = self._clip(gradients(self.network, loss))
         if self._pull:
             descent = [mine + pull for mine, pull in zip(descent, self._pull_back(rollouts[0]), strict=True)]
         self._optimiser.step(descent)
         return rollouts[0]
-
-    def _clipped(self, gradient: list[Tensor]) -> list[Tensor]:
-        """Gradients through chaotic dynamics are heavy-tailed, so none may be over twice the usual length."""
-        norm = float(torch.stack([part.norm() for part in gradient]).norm())
-        if not 0 < norm < math.inf:
-            return [torch.zeros_like(part) for part in gradient]
-        usual = self._usual_norm or norm
-        kept = min(norm, 2 * usual)
-        self._usual_norm = 0.95 * usual + 0.05 * kept
-        return [part * (kept / norm) for part in gradient]
 
     def _pull_back(self, rollout: Rollout) -> list[Tensor]:
         states, alive = rollout.sample(self._trainer.rng, _STATES_A_STEP)

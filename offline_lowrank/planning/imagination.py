@@ -31,18 +31,22 @@ class Imagination:
     """The learned transitions under the reward r̂ − b̂, in the trainer's units."""
 
     def __init__(self, model: GaussianModel, penalty: Penalty, gamma: float) -> None:
-        self.model, self.gamma, self._allowance = model, gamma, penalty.allowance
+        self.model, self.gamma, self._penalty = model, gamma, penalty
         self._whitening = model.trainer.tensor(whitening(penalty.covariance) * model.feature_gain)
-        value_range = penalty.scale.range / model.trainer.reward_unit
-        self._weight, self._cap = penalty.alpha * value_range, CAP * value_range
+        self._lowest = penalty.scale.lowest / model.trainer.reward_unit
+        self._range = penalty.scale.range / model.trainer.reward_unit
 
     def step(self, states: Tensor, actions: Tensor, noisy: bool) -> tuple[Tensor, Tensor, Tensor]:
         """Successors, penalised rewards and the chances of going on."""
         features, successors, rewards, endings = self.model.step(states, actions, noisy)
-        if self._weight:
-            widths = torch.linalg.vector_norm(features @ self._whitening, dim=1)
-            rewards = rewards - (self._weight * (widths - self._allowance)).clamp(0, self._cap)
-        return successors, rewards, 1 - endings
+        if not self._penalty.alpha:
+            return successors, rewards, 1 - endings
+        widths = torch.linalg.vector_norm(features @ self._whitening, dim=1)
+        shares = (self._penalty.alpha * (widths - self._penalty.allowance)).clamp(0, CAP)
+        if not self._penalty.proportional:
+            return successors, rewards - shares * self._range, 1 - endings
+        kept = (-shares).exp()
+        return successors, kept * rewards + (1 - kept) * self._lowest, kept * (1 - endings)
 
     def backups(self, states: Tensor, actions: Tensor, values: Values) -> Tensor:
         """r̂ − b̂ + γ V(ŝ′)."""

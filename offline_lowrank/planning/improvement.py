@@ -12,14 +12,14 @@ from offline_lowrank.models.trainer import gradients
 from offline_lowrank.planning.actors import ContinuousActor, DiscreteActor
 from offline_lowrank.planning.imagination import Imagination, Rollout
 from offline_lowrank.planning.penalty import Penalty
-from offline_lowrank.planning.proposal import fit_proposal
+from offline_lowrank.planning.proposal import better_rows, clone
 from offline_lowrank.planning.values import Values, fit_logged_values
 
 _ROUNDS = 500
 _EPOCHS = 2
 _LANES = 128
-_CARRIED_ON = 0.0
-_VALUE_RATE = 1e-3
+_CARRIED_ON = 0.5  # the share of rollouts that go on from where the last round left them
+_VALUE_RATE = 3e-3
 _TARGET_RATE = 0.3
 
 
@@ -28,7 +28,7 @@ def plan_gaussian(model: GaussianModel, penalty: Penalty, gamma: float) -> Netwo
     trainer, scale = model.trainer, penalty.scale
     bounds = scale.lowest / trainer.reward_unit, (scale.lowest + scale.range) / trainer.reward_unit
     values = fit_logged_values(trainer, gamma, *bounds)
-    proposal = fit_proposal(trainer, values, gamma)
+    proposal = clone(trainer, better_rows(trainer, values, gamma))
     return improve(Imagination(model, penalty, gamma), proposal, values, penalty.support)
 
 

@@ -48,7 +48,9 @@ def theory_constants(rank: int, parameter_count: int, omega: float, gamma: float
 class Penalty:
     """b̂ = min(α · max(√(φ̂ᵀΣ̂⁻¹φ̂) − allowance, 0), 2) in units of the value range, and a support term beside it.
 
-    `covariance` is Σ̂, or its diagonal for one-hot features. The paper's b̂ has no allowance and no support term.
+    `covariance` is Σ̂, or its diagonal for one-hot features. A `proportional` penalty takes the share 1 − exp(−b̂)
+    of what a backup is worth above the lowest value. So it never makes going on worse than the worst outcome,
+    which would turn ending the episode into a refuge. The paper's b̂ has none of the last three fields.
     """
 
     alpha: float
@@ -57,6 +59,7 @@ class Penalty:
     scale: ValueScale
     allowance: float = 0.0
     support: bool = False
+    proportional: bool = False
 
     def of_width(self, width: Array) -> Array:
         """b̂ in reward units."""

@@ -50,8 +50,8 @@ def supported(logits: Tensor) -> Tensor:
     return logits >= logits.amax(dim=1, keepdim=True) + math.log(_LEAST_SUPPORT)
 
 
-def fit_proposal(trainer: Trainer, values: Values, gamma: float) -> Network:
-    """Clone rows resampled by exp(z(advantage) + 2 z(episode return)), with z a standardisation.
+def better_rows(trainer: Trainer, values: Values, gamma: float) -> Array:
+    """Rows resampled by exp(z(advantage) + 2 z(episode return)), with z a standardisation.
 
     Where several policies logged the data, the best one leads, and the others fill in where it never went.
     """
@@ -60,7 +60,7 @@ def fit_proposal(trainer: Trainer, values: Values, gamma: float) -> Network:
     baseline = torch.cat([values(trainer.states(data.observations[rows[part]])) for part in blocks(len(rows))])
     episode_returns = trainer.tensor(data.returns()[data.episode_ids[rows]])
     exponents = _standardised(returns - baseline) + _EPISODE_WEIGHT * _standardised(episode_returns)
-    return clone(trainer, trainer.resample(rows, exponents.clamp(max=_MAX_EXPONENT)))
+    return trainer.resample(rows, exponents.clamp(max=_MAX_EXPONENT))
 
 
 def _standardised(values: Tensor) -> Tensor:
