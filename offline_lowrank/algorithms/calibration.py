@@ -8,14 +8,13 @@ from offline_lowrank.data.spaces import Discrete
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.cells import Cells
 from offline_lowrank.models.finite import FiniteModel
-from offline_lowrank.models.protocol import Model
+from offline_lowrank.models.protocol import Model, ReportsError
 from offline_lowrank.planning.exact import backup_noise
 from offline_lowrank.planning.penalty import Penalty, theory_constants, value_scale
 
 _NEURAL_RIDGE = 1e-6  # of the mean eigenvalue
-_STANDARD_ERRORS = 1.0
 _MEAN_REWARDS = 3.0
-_ALLOWANCE = 1.0
+_SMALL_ERROR = 0.07  # of the spread of a step
 
 
 def calibrate(model: Model, moment: Array, data: Transitions, config: Config) -> Penalty:
@@ -23,7 +22,7 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
 
     Finite classes: λ = 1, and b̂ is the standard error of a backup, σ · width, times √d for shared features.
     Neural classes: b̂ is 0 up to the data's root-mean-square width, and then grows by a few mean rewards for
-    each further such width.
+    each further such width. A model that is nearly exact on held-out episodes is charged in proportion less.
     """
     scale = value_scale(data.rewards, bool(data.terminals.any()), config.gamma)
     identity = np.ones_like(moment) if moment.ndim == 1 else np.eye(len(moment))
@@ -35,12 +34,13 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
     elif config.alpha != "auto":
         alpha = float(config.alpha)
     elif isinstance(model, FiniteModel):
-        alpha = _STANDARD_ERRORS * backup_noise(model, config.gamma) / scale.range
+        alpha = backup_noise(model, config.gamma) / scale.range
         alpha *= 1 if model.one_hot else model.rank**0.5
     else:
         allowance = float(np.sqrt(np.trace(np.linalg.solve(moment + ridge * identity, moment)) / len(data)))
         alpha = _MEAN_REWARDS * float(np.abs(data.rewards).mean()) / allowance / scale.range
-        allowance *= _ALLOWANCE
+        if isinstance(model, ReportsError):
+            alpha *= min(1.0, model.relative_error / _SMALL_ERROR)
         proportional = True
     support = config.alpha != 0 and config.penalty != "elliptical"
     alpha *= config.penalty != "support"

@@ -45,7 +45,7 @@ class GaussianModel:
         data, columns = trainer.data, trainer.state_width + 1
         self.network = trainer.network(trainer.state_width + trainer.action_width, *[rank] * _DEPTH, 2 * columns)
         self.ending: Network | None = None
-        self.feature_gain = 1.0
+        self.feature_gain = self.relative_error = 1.0
 
         rows = trainer.at_most(np.arange(len(data)), _SAMPLE_ROWS)
         targets, known = (tensor.cpu().numpy() for tensor in self._raw_targets(rows))
@@ -82,6 +82,7 @@ class GaussianModel:
         trainer.minimise(stage, trained, loss, steps, held_out_error)
         hidden = self.network.hidden(torch.cat(trainer.logged(trainer.at_most(rows, _SAMPLE_ROWS)), dim=1))
         self.feature_gain = 1 / float(hidden.norm(dim=1).max())
+        self.relative_error = math.sqrt(1 - (self.explained_variance(checked)["next_observation"] or 0))
 
     def fit_endings(self) -> None:
         """Fit on every row, showing the rare terminal ones more often."""

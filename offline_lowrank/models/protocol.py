@@ -1,6 +1,6 @@
 """What every model class provides."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.transitions import Transitions
@@ -24,3 +24,11 @@ class Model(Protocol):
 
     def log_likelihood(self, data: Transitions, rows: Array) -> float:
         """The mean of ln P̂(s′|s,a) over those of the `rows` (indices) that have a successor; NaN if none has."""
+
+
+@runtime_checkable
+class ReportsError(Protocol):
+    """A model that predicts successors as points."""
+
+    relative_error: float
+    """√(1 − R²) of the predicted step on held-out episodes."""
