@@ -9,10 +9,21 @@ from typing import TYPE_CHECKING, Any
 from offline_lowrank.errors import InputError
 
 if TYPE_CHECKING:
-    from offline_lowrank.api import Result, export, load, load_policy, run
+    from offline_lowrank.api import Result, convert, datasets, export, inspect, load, load_policy, run
     from offline_lowrank.data.transitions import Transitions
 
-__all__ = ["InputError", "Result", "Transitions", "export", "load", "load_policy", "run"]
+__all__ = [
+    "InputError",
+    "Result",
+    "Transitions",
+    "convert",
+    "datasets",
+    "export",
+    "inspect",
+    "load",
+    "load_policy",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,28 +1,23 @@
-"""The public functions. They resolve names, and import the heavy parts only when needed."""
+"""The public functions. They import the heavy parts only when needed."""
 
 import json
-import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
+from offline_lowrank import names
 from offline_lowrank.algorithms import store
-from offline_lowrank.data.sources import read
+from offline_lowrank.data.roles import Roles
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.envs import demo
-from offline_lowrank.envs.finite import KnownTask
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import check_writable, json_bytes, write_files
+from offline_lowrank.names import Comparator, Dataset, Location
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.progress import Progress, silent
-
-Location: TypeAlias = str | os.PathLike[str]
-Comparator: TypeAlias = Location | Transitions | Policy
 
 _MAX_EPISODES = 100_000
 
@@ -42,9 +37,42 @@ class Result:
         write_files(Path(folder).expanduser(), store.policy_files(self.policy) | files)
 
 
-def load(source: Location) -> Transitions:
-    """Read a dataset: a path, a Minari id, a D4RL id, or "demo". Nothing is downloaded."""
-    return _dataset(source)[0]
+def load(
+    source: Dataset, *, columns: Roles | None = None, download: bool = False, progress: Progress = silent
+) -> Transitions:
+    """Read a dataset.
+
+    `source` is a path, a Minari id, a D4RL id, "demo", a dict of arrays, a DataFrame, a Minari dataset or a d4rl
+    environment. `columns` says which columns of a table hold what, as in `{"observation": ["x", "y"]}`. With
+    `download`, an id that is not in its library's cache is fetched into it.
+    """
+    return names.dataset(source, columns, download, progress)[0]
+
+
+def inspect(dataset: Dataset, *, env: str | None = None) -> dict[str, Any]:
+    """A dataset's sizes, spaces, returns, environment, references and findings, as `inspect --json` prints them.
+
+    With `env`, the dataset is also checked against that environment.
+    """
+    from offline_lowrank.benchmark.inspection import inspection
+
+    return inspection(*names.dataset(dataset), env)
+
+
+def convert(dataset: Dataset, out: Location, *, to: str | None = None) -> list[str]:
+    """Write a dataset as "minari", "d4rl" or "parquet", by default as `out` is named. `out` must not exist.
+
+    Gives a sentence for each thing that the format cannot hold.
+    """
+    from offline_lowrank.data.writers import format_of, write
+
+    form = format_of(path := Path(out).expanduser(), to)
+    return write(load(dataset), path, form)
+
+
+def datasets() -> list[dict[str, Any]]:
+    """The known and the local ids, each with its `id`, its `source` and, if it is on this machine, its `path`."""
+    return names.known_datasets()
 
 
 def load_policy(folder: Location) -> Policy:
@@ -63,10 +91,13 @@ def export(folder: Location, out: Location) -> None:
 
 
 def run(
-    dataset: Location | Transitions = demo.NAME,
+    dataset: Dataset = demo.NAME,
     *,
+    columns: Roles | None = None,
+    download: bool = False,
     env: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    references: tuple[float, float] | None = None,
     compare: Sequence[Comparator] | Mapping[str, Comparator] = (),
     algorithm: str = "rep-lcb",
     model: str = "auto",
@@ -98,58 +129,28 @@ def run(
     config = Config(0.0 if gamma is None else gamma, algorithm, model, alpha, penalty, effort, seed, device)
     if out is not None:
         check_writable(Path(out).expanduser())
-    setting = settle(*_dataset(dataset), env, env_kwargs)
+    setting = settle(*names.dataset(dataset, columns, download, progress), env, env_kwargs, references)
     if gamma is None:
         config = replace(config, gamma=default_gamma(setting.data))
     check_learnable(setting.data, config)
     comparators = [
-        (name, checked_comparator(name, _comparator(given), setting.data)) for name, given in _named(compare)
+        (name, checked_comparator(name, names.comparator(given, columns, download, progress), setting.data))
+        for name, given in names.named(compare)
     ]
 
     policy, summary = execute(setting, config, Protocol(int(episodes), float(threshold), comparators), progress)
     summary["inputs"] = {
-        "dataset": _typed(dataset),
+        "dataset": names.typed(dataset),
+        "columns": {
+            role: [given] if isinstance(given, str) else list(given) for role, given in (columns or {}).items()
+        },
+        "references": None if references is None else list(map(float, references)),
         "env": env,
         "env_kwargs": json.dumps(dict(env_kwargs), default=repr) if env_kwargs else None,
-        "compare": [_typed(given) for _, given in _named(compare)],
+        "compare": [names.typed(given) for _, given in names.named(compare)],
         "episodes": int(episodes),
     }
     result = Result(policy, summary)
     if out is not None:
         result.save(out)
     return result
-
-
-def _dataset(source: Location | Transitions) -> tuple[Transitions, KnownTask | None]:
-    if isinstance(source, Transitions):
-        return source, None
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A dataset is a path, an id or a Transitions object, not a {type(source).__name__}.")
-    return demo.demo_task() if source == demo.NAME else (read(source), None)
-
-
-def _named(compare: Sequence[Comparator] | Mapping[str, Comparator]) -> list[tuple[str, Comparator]]:
-    if isinstance(compare, Mapping):
-        return [(str(name), given) for name, given in compare.items()]
-    if isinstance(compare, str) or not isinstance(compare, Sequence):
-        raise InputError("compare takes a list of comparators, or a mapping from names to comparators.")
-    return [(_typed(given) or f"comparator {number}", given) for number, given in enumerate(compare, start=1)]
-
-
-def _typed(source: object) -> str | None:
-    """What a user would type for this on the command line, if anything."""
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
-
-
-def _comparator(given: Comparator) -> Policy | Transitions:
-    if callable(given):
-        return given
-    if (text := _typed(given)) is not None:
-        if os.path.exists(os.path.join(os.path.expanduser(text), store.MANIFEST)):
-            return load_policy(text)
-        if re.fullmatch(r"[\w.]+:[\w.]+", text) and not os.path.exists(text):
-            try:
-                return resolve_name(text)
-            except Exception as error:  # importing a user's module may raise anything
-                raise InputError(f"Cannot import the policy {text}: {error}.") from error
-    return _dataset(given)[0]

@@ -4,7 +4,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +33,27 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
     """One of our own JSON files, refused unless its `format_version` is `version`."""
     document = read_json(path)
+    check_version(document, version, path)
+    return document
+
+
+def check_version(document: Mapping[str, Any], version: int, path: Path) -> None:
     if (found := document.get("format_version")) != version:
         raise InputError(
             f"{path} has format_version {found!r} and this release reads {version}. "
             "If a later release wrote it, upgrade offline-lowrank."
         )
-    return document
+
+
+@contextmanager
+def malformed(what: object) -> Iterator[None]:
+    """Around the taking apart of a parsed document, whose fields may be missing or of any type."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"{what} has a missing or malformed field: {error}.") from error
 
 
 def check_writable(folder: Path) -> None:

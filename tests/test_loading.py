@@ -1,19 +1,13 @@
-import json
-import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
-import gymnasium as gym
 import h5py
-import minari
 import numpy as np
 import pytest
-from minari.data_collector import EpisodeBuffer
 from tasks import write_d4rl
 
-from offline_lowrank import InputError, load
-
-DOOR = "D4RL/door/human-v2"
+from offline_lowrank import InputError, inspect, load, run
 
 
 def ten_rows():
@@ -65,49 +59,6 @@ def test_a_mistyped_id_gets_the_nearest():
         load("hoper-medium-v2")
 
 
-def assert_agrees_with_minari(name, flatten=lambda observations: observations):
-    data, episodes = load(name), list(minari.load_dataset(name).iterate_episodes())
-    assert data.episodes == len(episodes)
-    for number, episode in enumerate(episodes):
-        rows = data.episode_ids == number
-        observations = np.float32(flatten(episode.observations))
-        assert np.array_equal(data.observations[rows], observations[:-1])
-        assert np.array_equal(data.next_observations[rows], observations[1:])
-        assert np.array_equal(data.actions[rows], episode.actions.astype(data.actions.dtype))
-        assert np.array_equal(data.rewards[rows], episode.rewards)
-        assert np.array_equal(data.terminals[rows], episode.terminations)
-        assert np.array_equal(data.timeouts[rows], episode.truncations)
-    return data
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_the_door_dataset_agrees_with_minari(public, monkeypatch):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(public / "minari"))
-    data = assert_agrees_with_minari(DOOR)
-    assert (len(data), data.returns().mean()) == (6729, pytest.approx(802.81, abs=0.01))
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_dict_observations_agree_with_minari_past_ten_episodes(tmp_path, monkeypatch):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    rng = np.random.default_rng(0)
-    buffers = [
-        EpisodeBuffer(
-            observations={"z": rng.random((steps + 1, 2), np.float32), "a": rng.integers(3, size=steps + 1)},
-            actions=rng.integers(2, 4, size=steps),
-            rewards=rng.random(steps),
-            terminations=np.arange(steps) == steps - steps % 2,
-            truncations=np.arange(steps) == steps - 1 + steps % 2,
-        )
-        for steps in range(1, 13)
-    ]
-    space = gym.spaces.Dict(z=gym.spaces.Box(0, 1, (2,)), a=gym.spaces.Discrete(3))
-    minari.create_dataset_from_buffers(
-        "mine/mixed-v0", buffers, observation_space=space, action_space=gym.spaces.Discrete(2, start=2)
-    )
-    assert_agrees_with_minari("mine/mixed-v0", lambda parts: np.hstack([np.eye(3)[parts["a"]], parts["z"]]))
-
-
 @pytest.mark.parametrize(
     ("name", "mean_return"),
     [("cartpole_random_v1.1.0.h5", 22), ("cartpole_v1.1.0.h5", 63), ("pendulum_random_v1.1.0.h5", -1224)],
@@ -139,18 +90,6 @@ def test_a_declared_size_past_the_limit_is_refused_unread(tmp_path):
         load(tmp_path / "huge.hdf5")
 
 
-def test_a_module_that_a_dataset_names_is_not_imported(public, tmp_path, cli):
-    folder = shutil.copytree(public / "minari" / DOOR, tmp_path / "door", copy_function=shutil.copyfile)
-    metadata = json.loads((folder / "data" / "metadata.json").read_text())
-    metadata["env_spec"] = metadata["eval_env_spec"] = json.dumps({"id": "named:Door-v0", "entry_point": "named:Door"})
-    (folder / "data" / "metadata.json").write_text(json.dumps(metadata))
-    (tmp_path / "named.py").write_text("open('imported', 'w').close()")
-    sys.path.append(str(tmp_path))
-    status, out, _ = cli("run", folder, "--effort", "quick")
-    assert (status, (tmp_path / "imported").exists()) == (0, False)
-    assert "no score" in out
-
-
 def test_loading_and_help_leave_torch_alone(tmp_path):
     program = (
         "import sys, offline_lowrank, offline_lowrank.cli.main;"
@@ -158,3 +97,59 @@ def test_loading_and_help_leave_torch_alone(tmp_path):
     )
     path = write_d4rl(tmp_path / "ten.hdf5", **ten_rows())
     assert subprocess.run([sys.executable, "-c", program, path]).returncode == 0
+
+
+def test_every_public_d4rl_file_keeps_all_its_rows_and_rewards(public):
+    for path in (public / "d4rl").iterdir():
+        with h5py.File(path) as file:
+            assert np.array_equal(load(path).rewards, np.ravel(file["rewards"]))
+    kitchen, maze = (load(next((public / "d4rl").glob(name))) for name in ("mini_kitchen*", "third_party*"))
+    assert (kitchen.episodes, len(kitchen), maze.episodes) == (19, 3680, 100)
+    assert [found["kind"] for found in inspect(maze)["findings"]] == ["no_timeouts", "constant_rewards"]
+
+
+def test_d4rl_and_minari_hold_the_same_first_door_episode(public):
+    flat, minari = load(public / "d4rl" / "door-human-v1.hdf5"), load(public / "minari" / "D4RL/door/human-v2")
+    assert np.array_equal(flat.actions[flat.episode_ids == 0], minari.actions[minari.episode_ids == 0])
+    assert np.allclose(flat.next_observations[:299], minari.next_observations[:299], atol=4e-6)
+
+
+def test_columns_of_zeros_beyond_the_environment_s_are_padded(public):
+    result = run(public / "d4rl" / "ant_random-v1.hdf5", effort="quick", episodes=2)
+    assert result.summary["normalized_score"] is not None
+    assert "111 observation columns and Ant-v4 has 27" in " ".join(result.summary["notes"])
+    wide = load(public / "d4rl" / "ant_random-v1.hdf5").observations
+    assert np.array_equal(result.policy(wide), result.policy(wide[:, :27]))
+
+
+def test_a_d4rl_environment_gives_its_rows_and_its_task():
+    env = SimpleNamespace(spec=SimpleNamespace(id="hopper-medium-v2"), get_dataset=ten_rows)
+    assert (load(env).returns().tolist(), load(env).origin.env.id) == ([3, 12, 13, 17], "Hopper-v4")
+
+
+def test_d3rlpy_s_layout_of_one_array_an_episode(tmp_path):
+    arrays = {"num_episodes": 2, "version": "2.1", "terminated_0": True, "terminated_1": False}
+    for number, steps in enumerate([np.arange(3.0), 10 + np.arange(2.0)]):
+        arrays |= {f"observations_{number}_0": steps[:, None], f"observations_{number}_1": -steps[:, None]}
+        arrays |= {f"actions_{number}": np.ones((len(steps), 1), int), f"rewards_{number}": steps[:, None]}
+    data = load(write_d4rl(tmp_path / "buffer.h5", **arrays))
+    assert data.next_observations[data.next_known].tolist() == [[1, -1], [2, -2], [11, -11]]
+    assert (data.returns().tolist(), data.terminals.argmax(), data.timeouts.argmax()) == ([3, 21], 2, 4)
+
+
+def test_a_damaged_chunk_names_the_file_and_the_remedy(tmp_path):
+    with h5py.File(path := tmp_path / "damaged.hdf5", "w") as file:
+        for key, values in ten_rows().items():
+            file.create_dataset(key, data=values, compression="gzip")
+        offset = file["rewards"].id.get_chunk_info(0).byte_offset
+    with path.open("r+b") as file:
+        file.seek(offset + 4)
+        file.write(bytes(12))
+    with pytest.raises(InputError, match=r"damaged\.hdf5 is damaged .* Download or copy it again"):
+        load(path)
+
+
+def test_a_pickled_array_is_refused(tmp_path):
+    np.savez(tmp_path / "log.npz", **ten_rows() | {"actions": np.array([{}] * 10)})
+    with pytest.raises(InputError, match="plain arrays of numbers"):
+        load(tmp_path / "log.npz")

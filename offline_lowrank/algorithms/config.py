@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal
 
-from offline_lowrank.data.spaces import Composite, Discrete
+from offline_lowrank.data.spaces import MAX_NETWORK_INPUTS, Box, Discrete, has_text
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 
@@ -16,7 +16,6 @@ PENALTIES = ("both", "elliptical", "support")
 EFFORTS = {"quick": 0.25, "default": 1.0, "thorough": 3.0}
 MAX_ACTIONS = 1024
 MAX_TABLE_ENTRIES = 50_000_000
-MAX_NETWORK_INPUTS = 4096
 
 
 @dataclass(frozen=True)
@@ -76,8 +75,10 @@ def default_gamma(data: Transitions) -> float:
 def check_learnable(data: Transitions, config: Config) -> None:
     """Raise unless `config` can be fitted to `data`."""
     observations, actions = data.observation_space, data.action_space
-    if isinstance(actions, Composite):
-        raise InputError(f"Actions must be one integer or one vector, and these are {actions}.")
+    if not isinstance(actions, Discrete | Box):
+        raise InputError(f"To fit, actions must be one integer or one vector, and these are {actions}.")
+    if has_text(observations):
+        raise InputError(f"The learners cannot read text, and the observations are {observations}. Encode it first.")
     if isinstance(actions, Discrete) and actions.n > MAX_ACTIONS:
         raise InputError(
             f"The data has {actions.n} discrete actions; the limit is {MAX_ACTIONS}. "
@@ -100,7 +101,10 @@ def check_learnable(data: Transitions, config: Config) -> None:
         raise InputError(f"The table of states and actions would pass the limit of {MAX_TABLE_ENTRIES:,} entries.")
     needs_network = config.algorithm != "rep-lcb" or not uses_tables(data, config)
     if needs_network and observations.width > MAX_NETWORK_INPUTS:
-        raise InputError(f"Observations need {observations.width} network inputs; the limit is {MAX_NETWORK_INPUTS}.")
+        raise InputError(
+            f"Observations need {observations.width} network inputs; the limit is {MAX_NETWORK_INPUTS}. "
+            "If they are images, encode them as shorter vectors first."
+        )
 
 
 def uses_tables(data: Transitions, config: Config) -> bool:

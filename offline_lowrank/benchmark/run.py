@@ -13,6 +13,7 @@ from offline_lowrank.algorithms.learners import learn
 from offline_lowrank.algorithms.rep_lcb import Fit
 from offline_lowrank.algorithms.steps import plan
 from offline_lowrank.benchmark.setting import Setting
+from offline_lowrank.data.checks import findings
 from offline_lowrank.data.episodes import scored_episodes
 from offline_lowrank.data.split import MIN_EPISODES, held_out_rows
 from offline_lowrank.data.transitions import Transitions, fingerprint
@@ -99,6 +100,7 @@ def execute(
         "held_out": {"rows": int(held_out.sum()), "candidates": fit.selection.candidates, **fit.selection.held_out_fit},
         "config": asdict(config),
         "notes": list(setting.notes),
+        "findings": [found.fields() for found in findings(data, assessor.step_limit)],
         "versions": {package: version(package) for package in _PACKAGES},
     }
 
@@ -111,7 +113,7 @@ def _assess(name: str, comparator: Policy | Transitions, assessor: Assessor, gam
 
 
 def _dataset(data: Transitions) -> dict[str, Any]:
-    returns = data.returns()[scored_episodes(data)]
+    returns, why_no_returns = data.returns()[scored_episodes(data)], data.origin.why_no_returns
     counts, edges = np.histogram(returns.astype(np.float32).astype(float), bins=min(30, max(5, len(returns) // 2)))
     return {
         "name": data.origin.name,
@@ -119,7 +121,8 @@ def _dataset(data: Transitions) -> dict[str, Any]:
         "fingerprint": fingerprint(data),
         "observation_space": str(data.observation_space),
         "action_space": str(data.action_space),
-        "mean_return": float(returns.mean()),
+        "mean_return": None if why_no_returns else float(returns.mean()),
+        **({"mean_return_reason": why_no_returns} if why_no_returns else {}),
         "return_histogram": {"edges": edges.tolist(), "counts": counts.tolist()},
     }
 

@@ -1,6 +1,7 @@
 """Everything a run is judged against, settled and checked before any fitting."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,7 +29,11 @@ class Setting:
 
 
 def settle(
-    data: Transitions, known: KnownTask | None, env: str | None, env_kwargs: Mapping[str, Any] | None
+    data: Transitions,
+    known: KnownTask | None,
+    env: str | None,
+    env_kwargs: Mapping[str, Any] | None,
+    given_references: Sequence[float] | None = None,
 ) -> Setting:
     """An environment that the user asked for must work. The dataset's own is done without if it does not."""
     origin = data.origin
@@ -36,13 +41,11 @@ def settle(
     if known and (env is not None or env_kwargs):
         raise InputError(f"{origin.name} is its own environment, and takes no other.")
     if env is not None or env_kwargs:
-        simulator = open_simulator(_asked_for(origin.env, env, env_kwargs))
-        data = fit_to(data, simulator)
+        data, simulator = fit_to(data, open_simulator(_asked_for(origin.env, env, env_kwargs)))
     elif origin.env:
         try:
             check_trusted(origin.env)
-            opened = open_simulator(origin.env)
-            data, simulator = fit_to(data, opened), opened
+            data, simulator = fit_to(data, open_simulator(origin.env))
         except InputError as error:
             why_no_env = f"The dataset's environment cannot be used: {str(error).rstrip('.')}."
 
@@ -50,20 +53,17 @@ def settle(
     notes = list(origin.notes)
     if simulator:
         by_env = references_for_env(simulator.spec.id)
-        if references is None and by_env and not env_kwargs:
+        if references is None and by_env and env and not env_kwargs:
             references = by_env
         elif env_kwargs or (origin.env and simulator.spec.id != origin.env.id and by_env != references):
             references = None if env_kwargs else by_env
             why_no_references = "No reference returns are known for the environment as it was given."
-        if references and references.step_limit not in (None, simulator.step_limit):
-            why_no_references = f"The references hold for {references.step_limit} steps, not {simulator.step_limit}."
-            references = None
+        if references and (why := references.why_not_at(simulator.step_limit)):
+            references, why_no_references = None, why
         notes += simulator.notes
-        if (longest := int(data.episode_lengths().max())) > simulator.step_limit:
-            notes.append(
-                f"Logged episodes run to {longest} steps and the environment stops at {simulator.step_limit}, "
-                f"so comparators taken from logs count their first {simulator.step_limit} steps."
-            )
+        why_no_references += " Give your own with --references."
+    if given_references is not None:
+        references = _own_references(given_references)
     if data.episodes < MIN_EPISODES:
         notes.append(
             f"The data has under ten episodes ({data.episodes}), so blocks of rows were held out instead of "
@@ -84,6 +84,16 @@ def checked_comparator(name: str, comparator: Policy | Transitions, data: Transi
             f"and actions {data.action_space}: {str(error).rstrip('.')}."
         ) from error
     return comparator
+
+
+def _own_references(given: Sequence[float]) -> References:
+    try:
+        random, expert = map(float, given)
+    except (TypeError, ValueError):
+        random = expert = math.nan
+    if not 0 < expert - random < math.inf:
+        raise InputError(f"references must be two finite returns, the random one below the expert's, not {given!r}.")
+    return References(random, expert, "the references given")
 
 
 def _asked_for(own: EnvSpec | None, env: str | None, kwargs: Mapping[str, Any] | None) -> EnvSpec:

@@ -1,15 +1,14 @@
 """The commands. Each parses its options, calls one public function and prints the outcome."""
 
-import json
-import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from offline_lowrank.cli import data, options
 from offline_lowrank.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -35,11 +34,14 @@ def _root(
 
 @app.command()
 def run(
-    dataset: Annotated[str, Argument(help="A path, a Minari id, a D4RL id, or demo.", metavar="[DATASET]")] = "demo",
-    env: Annotated[
-        str | None, Option(metavar="ID", help="Gymnasium id or module:Id to evaluate in. Default: the dataset's.")
-    ] = None,
+    dataset: options.Dataset = "demo",
+    column: options.Columns = None,
+    download: options.Download = False,
+    env: options.Env = None,
     env_kwargs: Annotated[str | None, Option(metavar="JSON", help="Arguments for the environment.")] = None,
+    references: Annotated[
+        tuple[float, float] | None, Option(metavar="RANDOM EXPERT", help="The returns that score 0 and 100.")
+    ] = None,
     compare: Annotated[
         list[str] | None, Option(metavar="X", help="A policy folder, module:callable or dataset. Repeatable.")
     ] = None,
@@ -65,17 +67,19 @@ def run(
     from offline_lowrank import api
     from offline_lowrank.cli.terminal import print_result, progress_bar
 
-    if any(":" in typed for typed in (env or "", *(compare or ()))):
-        sys.path.append(os.getcwd())  # a user's module:name may be beside them, as with `python -m`
+    options.allow_local_modules(env, *(compare or ()))
     with progress_bar() as progress:
         result = api.run(
             dataset,
+            columns=options.roles(column),
+            download=download,
             env=env,
-            env_kwargs=_json_object(env_kwargs),
+            env_kwargs=options.env_kwargs(env_kwargs),
+            references=references,
             compare=compare or (),
             algorithm=algorithm,
             model=model,
-            alpha=_alpha(alpha),
+            alpha=options.alpha(alpha),
             penalty=penalty,
             gamma=gamma,
             effort=effort,
@@ -102,21 +106,8 @@ def export(
     typer.echo(out)
 
 
-def _alpha(text: str) -> float | Literal["auto", "theory"]:
-    try:
-        return float(text)
-    except ValueError:
-        return text  # type: ignore[return-value]  # `Config` refuses any other word
-
-
-def _json_object(text: str | None) -> dict[str, Any] | None:
-    try:
-        parsed = json.loads("{}" if text is None else text)
-    except ValueError as error:
-        raise InputError(f"--env-kwargs is not valid JSON: {error}.") from error
-    if not isinstance(parsed, dict):
-        raise InputError("--env-kwargs must be a JSON object, such as '{\"is_slippery\": false}'.")
-    return parsed or None
+for command in (data.inspect, data.convert, data.datasets):
+    app.command()(command)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What a run shows on the terminal: progress and notes on stderr, results on stdout."""
+"""What commands show on the terminal: progress and notes on stderr, results on stdout."""
 
 import sys
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def progress_bar() -> Iterator[Progress]:
         def advance(stage: str, done: int, total: int) -> None:
             if stage != bar.tasks[0].description:
                 bar.reset(task, total=total, description=stage)
-            bar.update(task, completed=done)
+            bar.update(task, completed=done, total=total)
 
         yield advance
 
@@ -45,5 +45,24 @@ def print_result(result: dict[str, Any], folder: Path) -> None:
         table.add_row(Text(row["name"]), *cells, Text(words.with_interval(row, "suboptimality")))
     console.print(table)
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
-    for note in result["notes"]:
+    print_notes(words.notes(result))
+
+
+def print_inspection(summary: dict[str, Any]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    for label, text in words.description(summary).items():
+        table.add_row(label, Text(text))
+    console.print(table)
+    console.print(f"\nFindings: {len(summary['findings']) or 'none'}", style="bold")
+    for found in summary["findings"]:
+        label = "Repaired" if found["repaired"] else "Remedy"
+        console.print(f"- {found['kind']}: {found['message']}\n  {label}: {found['remedy']}", soft_wrap=True)
+    print_notes(summary["notes"])
+
+
+def print_notes(notes: list[str]) -> None:
+    for note in notes:
         Console(stderr=True, markup=False, highlight=False, emoji=False).print(f"Note: {note}", soft_wrap=True)

@@ -5,11 +5,12 @@
 
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
 
 from offline_lowrank.data.origin import EnvSpec, Origin, References
+from offline_lowrank.data.repairs import REWARD_LAG, WAYPOINTS
 
 _ENVS = {
     "hopper": EnvSpec("Hopper-v4", step_limit=1000),
@@ -30,9 +31,13 @@ _NO_FAITHFUL_ENV = {
 _NOTES = {
     "kitchen": "Kitchen files pay the number of finished subtasks on every step, so logged returns are not on "
     "the environment's scale of 0 to 4.",
-    "maze2d": "In maze2d files a timeout marks a waypoint, not a reset, so logged sums are not episode returns.",
-    "antmaze": "Antmaze files flag every step at the goal as terminal and some resets are misplaced; "
-    "episodes are split at the flags as stored.",
+    "antmaze": "Antmaze files pay on every step at the goal, so logged returns are not on the environment's scale "
+    "of 0 to 1.",
+}
+_FOLDERS = {  # on D4RL's server, for versions 0, 1 and 2
+    "antmaze": ("ant_maze_new", "ant_maze_v1", "ant_maze_v2"),
+    **dict.fromkeys(("hopper", "halfcheetah", "walker2d", "ant"), ("gym_mujoco", "gym_mujoco_v1", "gym_mujoco_v2")),
+    **dict.fromkeys(("pen", "door", "hammer", "relocate"), ("hand_dapg", "hand_dapg_v1")),
 }
 
 
@@ -47,6 +52,11 @@ class Entry:
     def task(self) -> str:
         return self.id.split("-")[0]
 
+    @property
+    def folder(self) -> str:
+        version = 1 if self.id.startswith("antmaze-eval") else int(self.id[-1])
+        return _FOLDERS[self.task][version] if self.task in _FOLDERS else self.task
+
     def references(self) -> References:
         return References(self.random, self.expert, f"D4RL {self.task}", _ENVS[self.task].step_limit)
 
@@ -55,7 +65,10 @@ class Entry:
         if self.task in _NO_FAITHFUL_ENV:
             why = f"No faithful environment exists: {_NO_FAITHFUL_ENV[self.task]}"
             notes = (_NOTES[self.task],) if self.task in _NOTES else ()
-            return Origin(self.id, "d4rl", why_no_env=why, why_no_references=why, notes=notes)
+            origin = Origin(self.id, "d4rl", why_no_env=why, why_no_references=why, notes=notes)
+            return (
+                replace(origin, findings=(REWARD_LAG,), why_no_returns=WAYPOINTS) if self.task == "maze2d" else origin
+            )
         note = (
             f"The task and references come from the D4RL id {self.id}; the file was not checked against the "
             "official one. D4RL used an older simulator, so scores may differ from published ones."

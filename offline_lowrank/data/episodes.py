@@ -1,11 +1,14 @@
-"""Choosing episodes by their returns."""
+"""Choosing episodes by their returns, and finding their copies."""
 
+import hashlib
 import math
 
 import numpy as np
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.transitions import Transitions
+
+_CHANCE_STEPS = 30
 
 
 def scored_episodes(data: Transitions, step_limit: int | None = None) -> Array:
@@ -20,3 +23,21 @@ def best_tenth(data: Transitions, step_limit: int | None = None) -> Array:
     episodes = scored_episodes(data, step_limit)
     order = np.argsort(-data.returns(step_limit=step_limit)[episodes], kind="stable")
     return episodes[order[: math.ceil(len(episodes) / 10)]]
+
+
+def first_copies(data: Transitions) -> Array:
+    """For each episode, the first with the same observations, actions and rewards: itself, unless it is a copy.
+
+    Short episodes over whole numbers repeat by chance, and so are never copies.
+    """
+    starts, lengths = data.episode_starts(), data.episode_lengths()
+    firsts = np.arange(data.episodes)
+    sample = data.observations[:: max(1, len(data) // 1000)]
+    long_enough = lengths >= (_CHANCE_STEPS if (sample == sample.round()).all() else 1)
+    seen: dict[bytes, int] = {}
+    for episode in np.flatnonzero(long_enough).tolist():
+        rows, digest = slice(starts[episode], starts[episode] + lengths[episode]), hashlib.sha256()
+        for column in (data.observations, data.actions, data.rewards):
+            digest.update(column[rows].tobytes())
+        firsts[episode] = seen.setdefault(digest.digest(), episode)
+    return firsts

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from offline_lowrank.data.findings import Finding
+
 
 @dataclass(frozen=True)
 class References:
@@ -16,6 +18,11 @@ class References:
 
     def score(self, mean_return: float) -> float:
         return 100 * (mean_return - self.random) / (self.expert - self.random)
+
+    def why_not_at(self, step_limit: int | None) -> str | None:
+        if step_limit is None or self.step_limit in (None, step_limit):
+            return None
+        return f"The references hold for a step limit of {self.step_limit}, not {step_limit}."
 
 
 @dataclass(frozen=True)
@@ -38,3 +45,5 @@ class Origin:
     references: References | None = None
     why_no_references: str = "No reference returns are known for this task."
     notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    why_no_returns: str | None = None  # set where the logged sums of rewards are not the task's returns

@@ -3,6 +3,7 @@
 import numpy as np
 
 from offline_lowrank.arrays import Array
+from offline_lowrank.data.episodes import first_copies
 from offline_lowrank.data.transitions import Transitions
 
 MIN_EPISODES = 10
@@ -10,12 +11,19 @@ _BLOCKS = 50
 
 
 def held_out_rows(data: Transitions, seed: int) -> Array:
-    """A mask over a random tenth of the episodes or, under ten episodes, of fifty blocks of rows."""
-    if data.episodes >= MIN_EPISODES:
-        groups = data.episode_ids
-    else:
-        groups = np.arange(len(data)) * min(_BLOCKS, len(data)) // len(data)
-    count = int(groups[-1]) + 1
+    """A mask over a random tenth of the episodes or, under ten episodes, of fifty blocks of rows.
+
+    An episode's copies go with it.
+    """
+    distinct, kinds = np.unique(first_copies(data), return_inverse=True)
+    groups = kinds[data.episode_ids]
+    if len(distinct) < MIN_EPISODES:
+        lengths = data.episode_lengths()[distinct]
+        rows = int(lengths.sum())
+        groups = ((np.cumsum(lengths) - lengths)[groups] + data.steps()) * min(_BLOCKS, rows) // rows
+    count = int(groups.max()) + 1
+    if count == 1:  # one step, many times over
+        groups, count = data.episode_ids, data.episodes
     chosen = np.zeros(count, dtype=bool)
     chosen[np.random.default_rng(seed).choice(count, max(1, round(count / 10)), replace=False)] = True
     return chosen[groups]

@@ -60,8 +60,7 @@ class Transitions:
     ) -> None:
         given = (observations, actions, rewards, next_observations, terminals, timeouts, episode_ids, next_known)
         columns = _checked_columns(dict(zip(COLUMNS, given, strict=True), action_log_probs=action_log_probs))
-        rows = len(columns["rewards"])
-        self.rewards = _single(columns, "rewards").astype(np.float64)
+        self.rewards = _single(columns, "rewards").astype(np.float64, copy=False)
         self.terminals = _flags(columns, "terminals", default=False)
         self.timeouts = _flags(columns, "timeouts", default=False)
         self.action_log_probs = _single(columns, "action_log_probs") if action_log_probs is not None else None
@@ -70,17 +69,18 @@ class Transitions:
         if episode_ids is not None:
             ids = _single(columns, "episode_ids")
             changes = ids[1:] != ids[:-1]
-            if changes.sum() + 1 != len(np.unique(ids)):
+            if changes.sum() + 1 != len(np.unique(ids[np.append(True, changes)])):
                 raise InputError("The rows of an episode must be together: sort them by episode, then by step.")
             last[:-1] |= changes
         last[-1] = True
-        self.episode_ids = np.cumsum(last) - last
+        self.episode_ids = np.cumsum(last)
+        self.episode_ids -= last
 
         self.observations, self.actions = columns["observations"], columns["actions"]
         self.next_known = _flags(columns, "next_known", default=True)
         if next_observations is None:
             self.next_known = self.next_known & ~last
-            self.next_observations = self.observations[np.arange(rows) + self.next_known]
+            self.next_observations = np.roll(self.observations, -1, axis=0)
         else:
             self.next_observations = columns["next_observations"]
             if self.next_observations.shape != self.observations.shape:
@@ -88,9 +88,13 @@ class Transitions:
                     f"next_observations has shape {self.next_observations.shape} "
                     f"but observations has {self.observations.shape}."
                 )
-            if not self.next_known.all():
-                known = self.next_known.reshape(-1, *[1] * (self.observations.ndim - 1))
-                self.next_observations = np.where(known, self.next_observations, self.observations)
+        unknown = np.flatnonzero(~self.next_known)
+        if not np.array_equal(self.next_observations[unknown], self.observations[unknown]):
+            if next_observations is not None:
+                self.next_observations = self.next_observations.astype(
+                    np.result_type(self.next_observations, self.observations)
+                )
+            self.next_observations[unknown] = self.observations[unknown]
 
         self.origin = Origin()
         self.spaces_declared = False
@@ -156,6 +160,16 @@ def conform(data: Transitions, observation_space: Space, action_space: Space) ->
     return data if data.spaces_declared else with_spaces(data, observation_space, action_space)
 
 
+def constant_columns(data: Transitions) -> Array:
+    """A mask over the columns of vector observations."""
+    first, same = data.observations[0], np.ones(data.observations.shape[1], bool)
+    for rows in (slice(1024), slice(None)):  # a first look spares most columns the whole pass
+        columns = np.flatnonzero(same)
+        for block in blocks(len(data.observations[rows])):
+            same[columns] &= (data.observations[block, columns] == first[columns]).all(axis=0)
+    return same
+
+
 def fingerprint(data: Transitions) -> str:
     """SHA-256 of the rows, whatever file held them."""
     digest = hashlib.sha256()
@@ -187,8 +201,11 @@ def _checked_columns(given: dict[str, Any]) -> dict[str, Array]:
 
 
 def _check_finite(name: str, column: Array) -> None:
+    largest = np.finfo(np.float32).max
+    if -largest <= column.min() and column.max() <= largest:
+        return
     for block in blocks(len(column)):
-        wrong = ~(np.abs(column[block]) <= np.finfo(np.float32).max)
+        wrong = ~(np.abs(column[block]) <= largest)
         if wrong.any():
             value, row = column[block][wrong][0], block.start + np.argwhere(wrong)[0, 0]
             kind = "NaN" if np.isnan(value) else "an infinite value" if np.isinf(value) else "a value beyond float32"

@@ -4,7 +4,7 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from offline_lowrank.data.origin import EnvSpec
-from offline_lowrank.data.spaces import Composite, Space, parse_space
+from offline_lowrank.data.spaces import Box, Composite, Space, parse_space
 from offline_lowrank.data.transitions import Transitions, conform
 from offline_lowrank.errors import InputError
 
@@ -29,9 +29,13 @@ class Simulator:
     observation_space: Space
     action_space: Space
     notes: tuple[str, ...]
+    padding: int = 0  # zeros added to each observation
 
     def make(self) -> gym.Env[Any, Any]:
-        return _make(self.spec, self.step_limit)
+        env = _make(self.spec, self.step_limit)
+        if not self.padding:
+            return env
+        return gym.wrappers.TransformObservation(env, lambda raw: np.append(raw, np.zeros(self.padding)), None)
 
 
 def open_simulator(spec: EnvSpec) -> Simulator:
@@ -49,10 +53,23 @@ def open_simulator(spec: EnvSpec) -> Simulator:
     return Simulator(spec, own_limit or DEFAULT_STEP_LIMIT, *spaces, tuple(notes))
 
 
-def fit_to(data: Transitions, simulator: Simulator) -> Transitions:
-    """The data under the environment's spaces, unless it declares its own. Raises if the two disagree."""
+def fit_to(data: Transitions, simulator: Simulator) -> tuple[Transitions, Simulator]:
+    """The data under the environment's spaces, unless it declares its own. Raises if the two disagree.
+
+    Where the data only has further columns of zeros, the environment gets them too.
+    """
+    logged, live = data.observation_space, simulator.observation_space
+    wider = isinstance(logged, Box) and isinstance(live, Box) and logged.width > live.width
+    if wider and not data.observations[:, live.width :].any():
+        note = (
+            f"The data has {logged.width} observation columns and {simulator.spec.id} has {live.width}. The last "
+            f"{logged.width - live.width} are zero throughout, so the environment's observations are padded with "
+            "zeros. The policy takes either width."
+        )
+        padding, notes = logged.width - live.width, (*simulator.notes, note)
+        simulator = replace(simulator, observation_space=logged, padding=padding, notes=notes)
     try:
-        return conform(data, simulator.observation_space, simulator.action_space)
+        return conform(data, simulator.observation_space, simulator.action_space), simulator
     except InputError as error:
         raise InputError(f"{simulator.spec.id} does not fit the data: {error}") from None
 
@@ -109,7 +126,6 @@ def _space(space: gym.Space[Any]) -> Space:
         return Composite(tuple(_space(space[key]) for key in keys), keys)
     if isinstance(space, gym.spaces.Tuple):
         return Composite(tuple(map(_space, space.spaces)))
-    fields = {
-        name: np.asarray(getattr(space, name)) for name in ("n", "nvec", "start", "low", "high") if hasattr(space, name)
-    }
+    names = ("n", "nvec", "start", "low", "high", "max_length")
+    fields = {name: np.asarray(getattr(space, name)) for name in names if hasattr(space, name)}
     return parse_space({"type": type(space).__name__, "shape": space.shape, **fields})

@@ -39,6 +39,7 @@ class Assessment:
     occupancy: Occupancy
     value: Value | None
     exact_condition_number: float | None = None
+    why_no_value: str | None = None  # where the cause is not the lack of an environment
 
 
 class Assessor(Protocol):
@@ -55,6 +56,8 @@ def assess_episodes(
     rows = np.flatnonzero(np.isin(data.episode_ids, episodes) & (data.steps() < (step_limit or len(data))))
     returns, discounted = (data.returns(discount, step_limit)[episodes] for discount in (1.0, gamma))
     occupancy = logged_occupancy(data, rows, gamma, "its own episodes" if source == "logged" else "rollouts")
+    if data.origin.why_no_returns:
+        return Assessment(occupancy, None, why_no_value=data.origin.why_no_returns)
     return Assessment(occupancy, Value(source, sample_mean(returns), sample_mean(discounted), returns))
 
 

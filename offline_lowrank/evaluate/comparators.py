@@ -25,6 +25,7 @@ from offline_lowrank.policies.protocol import uniform_policy
 
 BEHAVIOUR = "behaviour"
 _SOURCES = ("exact", "rollout", "logged", "estimated")  # a difference takes the later of its two sources
+_VALUE_REASONS = ("return_reason", "score_reason", "suboptimality_reason")
 
 
 def default_comparators(
@@ -91,6 +92,8 @@ class Recorder:
         fields |= self.value(theirs.value)
         if theirs.value is None or ours is None:
             fields |= self._estimate("suboptimality", None) | self._estimate("discounted_suboptimality", None)
+            if theirs.why_no_value:
+                fields |= {key: theirs.why_no_value for key in fields if key.endswith(_VALUE_REASONS)}
             return fields | {"suboptimality_source": None}
         fields |= self._estimate("suboptimality", theirs.value.undiscounted - ours.undiscounted)
         fields |= self._estimate("discounted_suboptimality", theirs.value.discounted - ours.discounted)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offline_lowrank.arrays import Array, blocks
+from offline_lowrank.data.spaces import Discrete
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.evaluate.condition import relative_condition_number
 from offline_lowrank.models.finite import FiniteModel
@@ -70,13 +71,15 @@ class Coverage:
 
 
 class _Reference:
-    """Some rows as ρ. Their support is their cells or, for neural features, all but the widest 1% of them."""
+    """Some rows as ρ. Their support is their cells or, for neural features, their actions at all but the top 1% of
+    their widths."""
 
     def __init__(self, model: Model, moment: Array, data: Transitions, rows: Array) -> None:
         self.model, self.moment = model, moment / len(rows)
         if isinstance(model, FiniteModel):
             self.cells = np.unique(model.cells.find(data.observations[rows], data.actions[rows]))
         else:
+            self.actions = np.unique(data.actions[rows]) if isinstance(data.action_space, Discrete) else None
             rows = rows if len(rows) <= _SUPPORT_ROWS else np.random.default_rng(0).choice(rows, _SUPPORT_ROWS)
             self.widest = np.quantile(self._widths(data.observations[rows], data.actions[rows]), _SUPPORT_QUANTILE)
 
@@ -88,6 +91,8 @@ class _Reference:
             counted = weights * ~outside
         else:
             outside = self._widths(observations, actions) > self.widest
+            if self.actions is not None:
+                outside |= ~np.isin(actions, self.actions)
         mass = min(float(weights @ outside), 1.0)
         if not counted.any():
             return Reach(np.inf, mass)

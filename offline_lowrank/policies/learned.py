@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from offline_lowrank.arrays import Array
-from offline_lowrank.data.spaces import Discrete, Space, as_vectors
+from offline_lowrank.data.spaces import Box, Discrete, Space, as_vectors
 from offline_lowrank.errors import InputError
 
 
@@ -45,7 +45,7 @@ class NetworkPolicy:
         return [(self.tensors[f"weight.{index}"], self.tensors[f"bias.{index}"]) for index in range(count)]
 
     def __call__(self, observations: Any) -> Array:
-        vectors = as_vectors(_flatten(self.observation_space, observations), self.observation_space)
+        vectors = as_vectors(_flatten(self.observation_space, self._padded(observations)), self.observation_space)
         values = (vectors - self.tensors["mean"]) * self.tensors["gain"]
         for index, (weight, bias) in enumerate(self.layers):
             if index:
@@ -54,6 +54,15 @@ class NetworkPolicy:
         if isinstance(self.action_space, Discrete):
             return values.argmax(axis=1) + self.action_space.start
         return np.clip(values, self.tensors["low"], self.tensors["high"])
+
+    def _padded(self, observations: Any) -> Any:
+        """Last columns that were always zero may be left out."""
+        if not isinstance(self.observation_space, Box) or np.ndim(observations) != 2:
+            return observations
+        width = np.shape(observations)[1]
+        if width >= self.observation_space.width or any(self.tensors[key][width:].any() for key in ("mean", "gain")):
+            return observations
+        return np.pad(observations, ((0, 0), (0, self.observation_space.width - width)))
 
 
 LearnedPolicy: TypeAlias = TablePolicy | NetworkPolicy

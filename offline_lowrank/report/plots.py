@@ -38,6 +38,8 @@ def coverage_plot(result: Fields) -> str:
         axes.set_yticks([])
     for index, row in enumerate(rows, start=1):
         x, y = row["condition_number"] or beyond, row["suboptimality"] if valued else -index
+        if y is None:
+            continue
         colour = COLOURS[row["covered"]]
         if ends := row["suboptimality_interval"]:
             axes.plot([x, x], ends, color=colour, linewidth=1.5)
@@ -63,9 +65,12 @@ def returns_plot(result: Fields) -> str:
     histogram = result["dataset"]["return_histogram"]
     figure, axes = _figure(2.5)
     axes.stairs(histogram["counts"], histogram["edges"], fill=True, color="#98a2b3")
-    if result["mean_return"] is not None:
-        axes.axvline(result["mean_return"], color=_OURS, linewidth=2)
-    axes.set(xlabel="Return of a logged episode", ylabel="Episodes")
+    if result["dataset"]["mean_return"] is None:
+        axes.set(xlabel="Sum of a logged segment's rewards", ylabel="Segments")
+    else:
+        axes.set(xlabel="Return of a logged episode", ylabel="Episodes")
+        if result["mean_return"] is not None:
+            axes.axvline(result["mean_return"], color=_OURS, linewidth=2)
     axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     return _image(figure)
 

@@ -51,7 +51,9 @@ def covered(row: Fields) -> str:
 def standing(row: Fields, result: Fields) -> str:
     """How the learned policy does against one comparator, as a verb."""
     gap, ends = row["suboptimality"], row["suboptimality_interval"]
-    returns = [other["mean_return"] for other in (result, *result["comparators"])]
+    returns = [other["mean_return"] for other in (result, *result["comparators"]) if other["mean_return"] is not None]
+    if gap is None:
+        return "cannot be compared with"
     if ends is None:
         return "averages more than" if gap < 0 else "averages less than" if gap > 0 else "matches"
     if max(map(abs, ends)) <= _MATCH * (max(returns) - min(returns)):
@@ -87,15 +89,47 @@ def verdict(result: Fields) -> list[str]:
     return sentences
 
 
+def notes(result: Fields) -> list[str]:
+    """The notes, and then each finding with its remedy."""
+    return [*result["notes"], *(f"{found['message']} {found['remedy']}" for found in result["findings"])]
+
+
+def description(summary: Fields) -> dict[str, str]:
+    """The labelled lines of an inspection."""
+    lengths, env, references = summary["episode_length"], summary["environment"], summary["references"]
+    lines = {
+        "Dataset": f"{summary['name']} ({summary['format']})",
+        "Steps": f"{summary['transitions']:,}, of which {summary['known_successors']:,} have a known successor",
+        "Episodes": f"{summary['episodes']:,} of {lengths['min']:,} to {lengths['max']:,} steps; "
+        f"{summary['terminals']:,} terminate and {summary['timeouts']:,} time out",
+    }
+    for part in ("observation", "action"):
+        columns = f", from {', '.join(names)}" if (names := summary[f"{part}_names"]) else ""
+        lines[f"{part.title()}s"] = summary[f"{part}_space"] + columns
+    mean, least, most = (number(summary[f"{key}_return"]) for key in ("mean", "min", "max"))
+    lines["Returns"] = summary.get("mean_return_reason") or f"mean {mean}, from {least} to {most}"
+    limit = f", for at most {env['step_limit']:,} steps" if env and env["step_limit"] else ""
+    lines["Environment"] = env["id"] + limit if env else summary["environment_reason"]
+    lines["References"] = (
+        f"{number(references['random'])} scores 0 and {number(references['expert'])} scores 100 "
+        f"(from {references['source']})"
+        if references
+        else summary["references_reason"]
+    )
+    return lines
+
+
 def command(result: Fields) -> str:
     """The command line that repeats the run. Objects passed from Python appear as placeholders."""
     inputs, config = result["inputs"], result["config"]
     options = [("env", inputs["env"]), ("env-kwargs", inputs["env_kwargs"])]
+    options += [("column", f"{role}={','.join(names)}") for role, names in inputs["columns"].items()]
     options += [("compare", given or "COMPARATOR") for given in inputs["compare"]]
     options += [(name, config[name]) for name, default in _DEFAULTS.items() if config[name] != default]
     options += [("gamma", config["gamma"]), ("episodes", inputs["episodes"])]
     options += [("threshold", result["coverage"]["threshold"]), ("seed", config["seed"])]
     flags = [part for name, value in options if value is not None for part in (f"--{name}", str(value))]
+    flags += ["--references", *map(str, inputs["references"])] if inputs["references"] else []
     return shlex.join(["offline-lowrank", "run", inputs["dataset"] or "DATASET", *flags])
 
 

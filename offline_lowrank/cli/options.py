@@ -1,0 +1,52 @@
+"""Options that mean the same in every command, and the parsing of their text."""
+
+import json
+import os
+import sys
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from offline_lowrank.errors import InputError
+
+Dataset = Annotated[str, Argument(help="A path, a Minari id, a D4RL id, or demo.", metavar="DATASET")]
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="ROLE=NAME,...", help="Which columns of a table hold what, as in observation=x,y. Repeatable."),
+]
+Download = Annotated[bool, Option("--download", help="Fetch an id that is not in its library's cache.")]
+Env = Annotated[str | None, Option(metavar="ID", help="Gymnasium id or module:Id. Default: the dataset's.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def roles(columns: list[str] | None) -> dict[str, list[str]] | None:
+    assigned: dict[str, list[str]] = {}
+    for text in columns or ():
+        role, _, names = text.partition("=")
+        if not names:
+            raise InputError(f"--column takes ROLE=NAME, as in reward=score, not {text!r}.")
+        assigned.setdefault(role, []).extend(names.split(","))
+    return assigned or None
+
+
+def alpha(text: str) -> float | Literal["auto", "theory"]:
+    try:
+        return float(text)
+    except ValueError:
+        return text  # type: ignore[return-value]  # `Config` refuses any other word
+
+
+def env_kwargs(text: str | None) -> dict[str, Any] | None:
+    try:
+        parsed = json.loads("{}" if text is None else text)
+    except ValueError as error:
+        raise InputError(f"--env-kwargs is not valid JSON: {error}.") from error
+    if not isinstance(parsed, dict):
+        raise InputError("--env-kwargs must be a JSON object, such as '{\"is_slippery\": false}'.")
+    return parsed or None
+
+
+def allow_local_modules(*typed: str | None) -> None:
+    """A user's module:name may be in the working folder, as with `python -m`."""
+    if any(":" in (text or "") for text in typed):
+        sys.path.append(os.getcwd())

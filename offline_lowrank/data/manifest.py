@@ -1,0 +1,64 @@
+"""What we store beside the rows of a dataset that we write, so that it opens again as it was."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from offline_lowrank.data.origin import EnvSpec, Origin, References
+from offline_lowrank.data.spaces import parse_space
+from offline_lowrank.data.transitions import Transitions, with_spaces
+from offline_lowrank.errors import InputError
+from offline_lowrank.files import check_version, malformed
+
+FORMAT_VERSION = 1
+KEY = "offline_lowrank"
+_REASONS = ("why_no_env", "why_no_references", "why_no_returns")
+
+
+def manifest_text(data: Transitions) -> str:
+    origin = data.origin
+    return json.dumps(
+        {
+            "format_version": FORMAT_VERSION,
+            "observation_space": data.observation_space.describe(),
+            "action_space": data.action_space.describe(),
+            "spaces_declared": data.spaces_declared,
+            "observation_names": data.observation_names,
+            "action_names": data.action_names,
+            "env": origin.env and asdict(origin.env),
+            "references": origin.references and asdict(origin.references),
+            "notes": origin.notes,
+        }
+        | {reason: getattr(origin, reason) for reason in _REASONS}
+    )
+
+
+def restored(columns: Mapping[str, Any], text: str | bytes, form: str, path: Path) -> Transitions:
+    """The dataset with these arguments of `Transitions` and this manifest. Its rows need no repair."""
+    with malformed(f"The manifest in {path}"):
+        fields = json.loads(text)
+        check_version(fields, FORMAT_VERSION, path)
+        spaces = parse_space(fields["observation_space"]), parse_space(fields["action_space"])
+        names = {key: fields[key] for key in ("observation_names", "action_names")}
+        env, scale = fields["env"], fields["references"]
+        origin = Origin(
+            path.name,
+            form,
+            env=env and EnvSpec(str(env["id"]), dict(env["kwargs"]), _limit(env)),
+            references=scale
+            and References(float(scale["random"]), float(scale["expert"]), str(scale["source"]), _limit(scale)),
+            notes=tuple(map(str, fields["notes"])),
+            **{reason: fields[reason] for reason in _REASONS},
+        )
+        declared = bool(fields["spaces_declared"])
+    data = with_spaces(Transitions(**{**columns, **names}), *spaces)
+    data.origin, data.spaces_declared = origin, declared
+    return data
+
+
+def _limit(fields: Mapping[str, Any]) -> int | None:
+    if (limit := fields["step_limit"]) is not None and int(limit) < 1:
+        raise InputError(f"A step limit must be at least 1, not {limit}.")
+    return limit and int(limit)

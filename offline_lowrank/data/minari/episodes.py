@@ -1,0 +1,108 @@
+"""From episodes in any of Minari's storages to `Transitions`, holding one episode at a time beside the result."""
+
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.findings import Finding, at_rows, numbered
+from offline_lowrank.data.limits import check_size
+from offline_lowrank.data.spaces import MAX_NETWORK_INPUTS, Box, Discrete, Space
+from offline_lowrank.errors import InputError
+
+
+class Episode(NamedTuple):
+    """T + 1 observations, nested as their space is, and T of everything else."""
+
+    name: str
+    observations: Any
+    actions: Any
+    rewards: Array
+    terminals: Array
+    timeouts: Array
+    extras: Mapping[str, Array] = {}  # further arguments of `Transitions`
+
+
+def gathered(
+    episodes: Iterable[Episode], steps: int, spaces: Sequence[Space], source: object
+) -> tuple[dict[str, Array], list[Finding]]:
+    """The arguments of `Transitions` for episodes of `steps` steps in all."""
+    if not steps:
+        raise InputError(f"The dataset in {source} is empty.")
+    check_size(steps * (2 * _row_bytes(spaces[0]) + _row_bytes(spaces[1]) + 19), source)
+    columns = {"next_known": np.ones(steps, bool), "episode_ids": np.empty(steps, np.int32)}
+    short: dict[str, int] = {}
+    start = 0
+    for number, episode in enumerate(episodes):
+        if not (length := len(episode.rewards)):
+            continue
+        observations, actions = _flattened(episode, spaces)
+        if start + length > steps:
+            raise InputError(f"{source} holds more steps than it declares.")
+        rows = slice(start, start := start + length)
+        if len(observations) == length:
+            observations = np.concatenate([observations, observations[-1:]])
+            columns["next_known"][start - 1], short[episode.name] = False, start - 1
+        parts = {"observations": observations[:-1], "next_observations": observations[1:], "actions": actions}
+        parts |= {"rewards": np.asarray(episode.rewards, dtype=np.float64), **episode.extras}
+        for name, values in parts.items():
+            if name not in columns:
+                columns[name] = np.zeros((steps, *values.shape[1:]), values.dtype)
+            columns[name][rows] = values
+        columns["episode_ids"][rows] = number
+        # One stored episode is one episode, even where the task kept going after a flag.
+        for name, flags in (("terminals", episode.terminals), ("timeouts", episode.timeouts)):
+            if name not in columns:
+                columns[name] = np.zeros(steps, bool)
+            columns[name][start - 1] = flags[-1]
+    if start != steps:
+        raise InputError(f"{source} holds {start} steps but declares {steps}.")
+    message = f"The final observation is missing from {numbered('the episode', list(short))}, ending at {{rows}}."
+    remedy = "The last step keeps its reward, and has no successor."
+    found = [at_rows("missing_observation", list(short.values()), message, remedy, repaired=True)] if short else []
+    return columns, found
+
+
+def decoded_frames(frames: Iterable[Any], space: Box) -> Array:
+    """Images stored as one JPEG a frame."""
+    from PIL import Image
+
+    def decoded(frame: Any) -> Array:
+        with Image.open(io.BytesIO(bytes(frame)), formats=["JPEG"]) as image:
+            if image.size != space.shape[1::-1]:
+                raise InputError(f"a frame is {image.width} by {image.height}, not of shape {space.shape}")
+            return np.asarray(image)
+
+    try:
+        return np.array([decoded(frame) for frame in frames])
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError("an image is neither of its declared shape nor a whole JPEG") from error
+
+
+def _flattened(episode: Episode, spaces: Sequence[Space]) -> tuple[Array, Array]:
+    try:
+        observations, actions = spaces[0].flatten(episode.observations), spaces[1].flatten(episode.actions)
+    except ValueError as error:
+        raise InputError(f"{episode.name} does not match the declared spaces: {str(error).rstrip('.')}.") from None
+    steps = len(episode.rewards)
+    lengths = {len(part) for part in (actions, episode.terminals, episode.timeouts, *episode.extras.values())}
+    if lengths != {steps} or len(observations) - steps not in (0, 1):
+        raise InputError(
+            f"{episode.name} has unequal lengths: {len(observations)} observations (one more than the steps is "
+            f"right), {len(actions)} actions, {steps} rewards, and flags for {len(episode.terminals)} steps."
+        )
+    return observations, actions
+
+
+def _row_bytes(space: Space) -> int:
+    return (
+        8
+        if isinstance(space, Discrete)
+        else space.width * (1 if is_image(space) and space.width > MAX_NETWORK_INPUTS else 4)
+    )
+
+
+def is_image(space: Space) -> bool:
+    return isinstance(space, Box) and len(space.shape) in (2, 3) and set(space.high or ()) == {255}

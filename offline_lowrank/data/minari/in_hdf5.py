@@ -1,0 +1,105 @@
+"""Minari's HDF5 storage: one group an episode."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offline_lowrank.data.hdf5 import Group, Stored, open_hdf5
+from offline_lowrank.data.limits import check_size
+from offline_lowrank.data.minari.episodes import Episode, decoded_frames, is_image
+from offline_lowrank.data.spaces import Box, Composite, Space, Text, infer_space
+from offline_lowrank.errors import InputError
+
+FILE = "main_data.hdf5"
+EXTRAS = ("next_known", "action_log_probs")
+"""What our own datasets keep among an episode's infos."""
+
+
+class Hdf5Storage:
+    """The open files of one dataset. They are closed with `stack`."""
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self._folder, self._stack = folder, stack
+        self.file = stack.enter_context(open_hdf5(folder / FILE))
+        self._root = Group(self.file["/"].id)
+        self._others: dict[str, Group] = {}
+        self._names = sorted((name for name in self._root if re.fullmatch(r"episode_\d+", name)), key=_number)
+        if not self._names:
+            raise InputError(f"The dataset in {folder} is empty.")
+
+    def steps(self) -> int:
+        total = 0
+        for name in self._names:
+            total += math.prod(self._episode(name).array("rewards").shape)
+            check_size(8 * total, self._folder)
+        return total
+
+    def inferred_space(self, key: str) -> Space:
+        """For Minari 0.3, which stores no spaces and no nested values."""
+        first = self._episode(self._names[0]).array(key)
+        if math.prod(first.shape[1:]) > 1 or first.dtype.kind == "f":
+            return Box(first.shape[1:] or (1,))
+        check_size(sum(self._episode(name).array(key).nbytes for name in self._names), self._folder)
+        return infer_space(np.concatenate([self._episode(name).array(key).read().ravel() for name in self._names]))
+
+    def episodes(self, spaces: Sequence[Space], own: bool) -> Iterator[Episode]:
+        for name in self._names:
+            group = self._episode(name)
+            rewards = group.array("rewards").read(np.float64).ravel()
+            terminals, timeouts = (
+                _at_most(group.array(key), len(rewards), name).read(np.int8).ravel()
+                for key in ("terminations", "truncations")
+            )
+            observations = _nested(group, "observations", spaces[0], len(rewards), name)
+            actions = _nested(group, "actions", spaces[1], len(rewards), name)
+            keys = [key for key in EXTRAS if own and f"infos/{key}" in group]
+            extras = {key: _at_most(group.array(f"infos/{key}"), len(rewards), name).read() for key in keys}
+            yield Episode(name, observations, actions, rewards, terminals, timeouts, extras)
+
+    def _episode(self, name: str) -> Group:
+        """Until 0.4.1, Minari linked to later episodes in files beside the main one."""
+        if (link := self._root.external_link(name)) is None:
+            return self._root.group(name)
+        target, inner = Path(link[0]), link[1].strip("/")
+        path = self._folder / target.name
+        if not (re.fullmatch(r"additional_data_\d+\.hdf5", target.name) and path.is_file() and not path.is_symlink()):
+            raise InputError(f"{name} in {self._folder / FILE} is a link to {target}, outside its dataset.")
+        if target.name not in self._others:
+            self._others[target.name] = Group(self._stack.enter_context(open_hdf5(path))["/"].id)
+        return self._others[target.name].group(inner)
+
+
+def _number(name: str) -> int:
+    return int(name.removeprefix("episode_"))
+
+
+def _at_most(stored: Stored, steps: int, episode: str, width: int = 1) -> Stored:
+    """The dataset's size was checked by its rewards, so no other array may be far larger than those imply."""
+    if (size := math.prod(stored.shape)) > 2 * (steps + 1) * width + 4096:
+        check_size(4 * size, stored)
+        raise InputError(f"{episode} has unequal lengths: {steps} rewards, but {stored} has shape {stored.shape}.")
+    return stored
+
+
+def _nested(group: Group, key: str, space: Space, steps: int, episode: str) -> Any:
+    member = group.member(key)
+    if isinstance(member, Group):
+        if not isinstance(space, Composite):
+            raise InputError(f"{episode} does not match the declared spaces: '{key}' is a group, not {space}.")
+        names = space.keys or [f"_index_{index}" for index in range(len(space.parts))]
+        parts = [_nested(member, name, part, steps, episode) for name, part in zip(names, space.parts, strict=True)]
+        return dict(zip(names, parts, strict=True)) if space.keys else tuple(parts)
+    _at_most(member, steps, episode, space.width)
+    if isinstance(space, Text):
+        return member.read_objects()
+    if not isinstance(space, Box):
+        return member.read()
+    if not is_image(space):
+        return member.read(np.float32)
+    # The metadata's word on JPEG is unreliable, so the stored shape decides.
+    return member.read() if member.shape[1:] == space.shape else decoded_frames(member.read_objects(), space)
