@@ -120,6 +120,12 @@ def test_no_transition_crosses_a_missing_step(frame):
     assert inspect(data)["findings"][0]["rows"] == [4]
 
 
+def test_action_ids_written_as_floats_are_a_finding_until_the_environment_settles_them(frame):
+    floats = frame.astype({"action": float})
+    assert inspect(floats)["findings"][-1]["kind"] == "whole_number_actions"
+    assert inspect(floats, env="CartPole-v1")["action_space"] == "integers 0 to 1"
+
+
 def test_a_blank_successor_is_unknown(truth, frame):
     frame.loc[frame.terminated, frame.columns.str.startswith("next")] = np.nan
     assert np.array_equal(load(frame).next_known, ~truth.terminals)

@@ -59,7 +59,14 @@ def _of_columns(data: Transitions) -> Iterator[Finding]:
             f"{numbered('column', columns)}.",
             "The learners ignore them.",
         )
-    if isinstance(space := data.action_space, Discrete):
+    space = data.action_space
+    if not data.spaces_declared and isinstance(space, Box) and space.width == 1 and not (data.actions % 1).any():
+        yield Finding(
+            "whole_number_actions",
+            "The actions are whole numbers stored as floats, and so are taken as continuous.",
+            "If they are ids, store them as integers or give the environment with --env.",
+        )
+    if isinstance(space, Discrete):
         logged = np.unique(data.actions)
         if len(logged) < space.n:
             unseen = np.setdiff1d(space.start + np.arange(min(space.n, len(logged) + 100_000)), logged)

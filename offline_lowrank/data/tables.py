@@ -94,7 +94,7 @@ def _numbers(column: "pd.Series[Any]", decimal_commas: bool, blanks: bool) -> Ar
 
 def _parsed(text: str, decimal_commas: bool) -> Any:
     text = text.strip().casefold()
-    if text.startswith(("[", "(")):  # as Python, NumPy or JSON print a list
+    if re.match(r"\[|\(.*,( |\))", text):  # as Python, NumPy or JSON print a list or a tuple
         return [_parsed(item, False) for item in re.findall(r"[^\s,\[\]()]+", text)]
     if text in _FLAG_WORDS:
         return bool(_FLAG_WORDS[text])
