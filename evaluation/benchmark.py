@@ -14,7 +14,7 @@ import offline_lowrank
 from offline_lowrank.files import json_bytes, write_files
 
 
-def run_job(job: Job, source: Path, results: Path, jobs: int) -> str:
+def run_job(job: Job, source: Path, results: Path, jobs: int, cache: Path | None) -> str:
     """Meant for a process of its own, whose peak memory is then this run's."""
     if jobs > 1:
         torch.set_num_threads(max(1, torch.get_num_threads() // jobs))
@@ -24,7 +24,7 @@ def run_job(job: Job, source: Path, results: Path, jobs: int) -> str:
             data, env = changed(data, env, job.method)
         elif job.method == TILED:
             data = tiled(data, 10)
-        result = offline_lowrank.run(data, env=env, seed=job.seed, **METHODS.get(job.method, {}))
+        result = offline_lowrank.run(data, env=env, seed=job.seed, cache=cache, **METHODS.get(job.method, {}))
         measured.time_actions(result.policy, data.observations)
     path = job.path(results)
     write_files(path.parent, {path.name: json_bytes(result.summary | {"benchmark": job._asdict() | measured.fields})})
@@ -38,6 +38,7 @@ def main() -> None:
     parser.add_argument("--dataset", action="append", choices=ENVS, help="default: all")
     parser.add_argument("--seed", action="append", type=int, help="default: all")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; above 1, their times are not reported")
+    parser.add_argument("--cache", type=Path, help="share fitted representations between methods through this folder")
     parser.add_argument("--out", type=Path, default=RESULTS)
     options = parser.parse_args()
     pending = [
@@ -48,7 +49,9 @@ def main() -> None:
         if not job.path(options.out).exists()
     ]
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for future in [pool.submit(run_job, job, source, options.out, options.jobs) for job, source in pending]:
+        for future in [
+            pool.submit(run_job, job, source, options.out, options.jobs, options.cache) for job, source in pending
+        ]:
             print(future.result(), flush=True)
 
 

@@ -109,6 +109,7 @@ def run(
     threshold: float = 10.0,
     seed: int = 0,
     device: str = "cpu",
+    cache: Location | None = None,
     out: Location | None = None,
     progress: Progress = silent,
 ) -> Result:
@@ -138,7 +139,9 @@ def run(
         for name, given in names.named(compare)
     ]
 
-    policy, summary = execute(setting, config, Protocol(int(episodes), float(threshold), comparators), progress)
+    policy, summary = execute(
+        setting, config, Protocol(int(episodes), float(threshold), comparators), progress, names.folder(cache)
+    )
     summary["inputs"] = {
         "dataset": names.typed(dataset),
         "columns": {

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
@@ -65,6 +66,10 @@ def named(compare: Sequence[Comparator] | Mapping[str, Comparator]) -> list[tupl
 def typed(source: object) -> str | None:
     """What a user would type for this on the command line, if anything."""
     return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def folder(given: Location | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
 
 
 def known_datasets() -> list[dict[str, Any]]:

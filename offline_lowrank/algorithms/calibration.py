@@ -27,7 +27,7 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
     scale = value_scale(data.rewards, bool(data.terminals.any()), config.gamma)
     identity = np.ones_like(moment) if moment.ndim == 1 else np.eye(len(moment))
     ridge = 1.0 if isinstance(model, FiniteModel) else _NEURAL_RIDGE * float(np.trace(moment)) / len(moment)
-    allowance, proportional = 0.0, False
+    allowance, proportional, doubt = 0.0, False, 1.0
     if config.alpha == "theory":
         omega = estimate_omega(data) or 0.0
         alpha, ridge = theory_constants(model.rank, model.parameter_count, omega, config.gamma)
@@ -40,11 +40,12 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
         allowance = float(np.sqrt(np.trace(np.linalg.solve(moment + ridge * identity, moment)) / len(data)))
         alpha = _MEAN_REWARDS * float(np.abs(data.rewards).mean()) / allowance / scale.range
         if isinstance(model, ReportsError):
-            alpha *= min(1.0, model.relative_error / _SMALL_ERROR)
+            doubt = min(1.0, model.relative_error / _SMALL_ERROR)
+        alpha *= doubt
         proportional = True
     support = config.alpha != 0 and config.penalty != "elliptical"
     alpha *= config.penalty != "support"
-    return Penalty(alpha, moment + ridge * identity, ridge, scale, allowance, support, proportional)
+    return Penalty(alpha, moment + ridge * identity, ridge, scale, allowance, support, proportional, doubt)
 
 
 def estimate_omega(data: Transitions) -> float | None:

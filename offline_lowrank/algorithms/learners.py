@@ -1,29 +1,32 @@
 """From an algorithm's name to its learner."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 
 from offline_lowrank.algorithms.config import Config
 from offline_lowrank.algorithms.rep_lcb import Fit, rep_lcb
-from offline_lowrank.algorithms.steps import fit_model, new_trainer
-from offline_lowrank.arrays import Array
+from offline_lowrank.algorithms.representation import represent
+from offline_lowrank.algorithms.steps import new_trainer
 from offline_lowrank.data.episodes import best_tenth
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.models.moments import feature_moment
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.progress import Progress
 
 
-def learn(data: Transitions, held_out: Array, config: Config, progress: Progress) -> tuple[Fit, float]:
-    """The fit, and the seconds its policy took. A baseline's representation serves coverage alone, and is not timed."""
+def learn(data: Transitions, config: Config, progress: Progress, cache: Path | None = None) -> tuple[Fit, float]:
+    """The fit, and the seconds its policy took.
+
+    A reused representation counts at the time it first took. A baseline's serves coverage alone, and does not count.
+    """
     started = time.perf_counter()
     if config.algorithm.startswith("rep-lcb"):
-        return rep_lcb(data, held_out, config, progress), time.perf_counter() - started
+        fit = rep_lcb(data, config, progress, cache)
+        return fit, time.perf_counter() - started + fit.representation.reused * fit.representation.seconds
     policy = _baseline(data, config, progress)
     seconds = time.perf_counter() - started
-    selection = fit_model(data, held_out, config, progress)
-    return Fit(policy, selection, feature_moment(selection.model, data.observations, data.actions), None), seconds
+    return Fit(policy, represent(data, config, progress, cache), None), seconds
 
 
 def _baseline(data: Transitions, config: Config, progress: Progress) -> LearnedPolicy:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from offline_lowrank.algorithms.config import EFFORTS, Config, uses_tables
+from offline_lowrank.algorithms.config import EFFORTS, Config
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.finite import FiniteModel
@@ -23,12 +23,14 @@ def new_trainer(data: Transitions, config: Config, progress: Progress) -> "Train
     return Trainer(data, config.seed, EFFORTS[config.effort], config.device, progress)
 
 
-def fit_model(data: Transitions, held_out: Array, config: Config, progress: Progress) -> Selection:
-    if uses_tables(data, config):
+def fit_model(
+    data: Transitions, held_out: Array, config: Config, trainer: "Trainer | None", progress: Progress
+) -> Selection:
+    """The finite classes have no trainer."""
+    if trainer is None:
         return select_finite(data, held_out, config.model, progress)
     from offline_lowrank.models.neural_selection import select_neural
 
-    trainer = new_trainer(data, config, progress)
     return select_neural(trainer, held_out, config.model, train_features=config.algorithm != "rep-lcb-untrained")
 
 

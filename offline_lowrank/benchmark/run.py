@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from offline_lowrank.algorithms.steps import plan
 from offline_lowrank.benchmark.setting import Setting
 from offline_lowrank.data.checks import findings
 from offline_lowrank.data.episodes import scored_episodes
-from offline_lowrank.data.split import MIN_EPISODES, held_out_rows
+from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.data.transitions import Transitions, fingerprint
 from offline_lowrank.evaluate.assessment import (
     Assessment,
@@ -46,19 +47,21 @@ class Protocol:
 
 
 def execute(
-    setting: Setting, config: Config, protocol: Protocol, progress: Progress
+    setting: Setting, config: Config, protocol: Protocol, progress: Progress, cache: Path | None = None
 ) -> tuple[LearnedPolicy, dict[str, Any]]:
     """Fit, then evaluate. The fit sees the data and the config, and never the environment."""
     data, gamma = setting.data, config.gamma
-    held_out = held_out_rows(data, config.seed)
-    fit, fit_seconds = learn(data, held_out, config, progress)
+    fit, fit_seconds = learn(data, config, progress, cache)
+    selection, held_out = fit.representation.selection, fit.representation.held_out
 
     assessor: Assessor = ByLogsAlone(data, held_out, gamma)
     if setting.known:
         assessor = ByKnownMDP(setting.known.mdp, data, gamma)
     elif setting.simulator:
         assessor = ByRollouts(setting.simulator, gamma, protocol.episodes, config.seed, progress)
-    coverage = Coverage(fit.selection.model, fit.moment, data, held_out, gamma, protocol.threshold)
+    coverage = Coverage(
+        selection.model, fit.representation.moments.sum(axis=0), data, held_out, gamma, protocol.threshold
+    )
     recorder = Recorder(
         coverage, setting.references, setting.why_no_references, setting.why_no_value, data.episodes >= MIN_EPISODES
     )
@@ -78,9 +81,10 @@ def execute(
         "transitions": len(data),
         "episodes": data.episodes,
         "algorithm": config.algorithm,
-        "model": fit.selection.model.name,
-        "rank": fit.selection.model.rank,
+        "model": selection.model.name,
+        "rank": selection.model.rank,
         "fit_seconds": fit_seconds,
+        "representation_reused": fit.representation.reused,
         **recorder.value(ours.value),
         "returns": ours.value.returns.tolist() if ours.value and ours.value.returns is not None else None,
         "references": asdict(setting.references) if setting.references else None,
@@ -97,7 +101,7 @@ def execute(
         "interval_level": LEVEL,
         "penalty": _penalty(fit),
         "penalty_variants": _penalty_variants(fit, data, config, assessor) if setting.known else [],
-        "held_out": {"rows": int(held_out.sum()), "candidates": fit.selection.candidates, **fit.selection.held_out_fit},
+        "held_out": {"rows": int(held_out.sum()), "candidates": selection.candidates, **selection.held_out_fit},
         "config": asdict(config),
         "notes": list(setting.notes),
         "findings": [found.fields() for found in findings(data, assessor.step_limit)],
@@ -156,14 +160,14 @@ def _penalty_variants(fit: Fit, data: Transitions, config: Config, assessor: Ass
     """The exact return of the same model planned with less pessimism."""
     if fit.penalty is None or fit.policy.kind != "table":
         return []
-    model = fit.selection.model
+    model, moment = fit.representation.selection.model, fit.representation.moments.sum(axis=0)
     variants = {
         "the elliptical term alone": replace(config, penalty="elliptical"),
         "no penalty": replace(config, alpha=0),
     }
     results = []
     for name, variant in variants.items():
-        policy = plan(model, calibrate(model, fit.moment, data, variant), data, config.gamma)
+        policy = plan(model, calibrate(model, moment, data, variant), data, config.gamma)
         value = assessor.assess(name, policy).value
         results.append({"name": name, "mean_return": value and value.undiscounted.mean})
     return results

@@ -1,4 +1,4 @@
-"""Holding out part of a dataset."""
+"""Holding out part of a dataset, and grouping its episodes to resample them."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from offline_lowrank.data.episodes import first_copies
 from offline_lowrank.data.transitions import Transitions
 
 MIN_EPISODES = 10
+GROUPS = 32
 _BLOCKS = 50
 
 
@@ -27,3 +28,9 @@ def held_out_rows(data: Transitions, seed: int) -> Array:
     chosen = np.zeros(count, dtype=bool)
     chosen[np.random.default_rng(seed).choice(count, max(1, round(count / 10)), replace=False)] = True
     return chosen[groups]
+
+
+def resampling_groups(data: Transitions) -> Array:
+    """Each row's group, of at most `GROUPS`. A group is whole episodes with their copies, from all over the log."""
+    distinct, kinds = np.unique(first_copies(data), return_inverse=True)
+    return (np.random.default_rng(0).permutation(len(distinct)) % GROUPS).astype(np.int8)[kinds][data.episode_ids]

@@ -39,6 +39,17 @@ class GaussianModel:
     """
 
     name = "gaussian"
+    FITTED = (
+        "network",
+        "ending",
+        "feature_gain",
+        "relative_error",
+        "_mean",
+        "_gain",
+        "_deviation",
+        "_box",
+        "_final_scale",
+    )
 
     def __init__(self, trainer: Trainer, rank: int) -> None:
         self.trainer, self.rank = trainer, rank
@@ -55,7 +66,7 @@ class GaussianModel:
         self._deviation = torch.where(self._gain > 0, 1 / self._gain, 0)
         states = trainer.states(np.concatenate([data.observations[rows], data.next_observations[rows]]))
         margin = 0.1 * (states.amax(dim=0) - states.amin(dim=0))
-        self._state_bounds = states.amin(dim=0) - margin, states.amax(dim=0) + margin
+        self._box = torch.stack([states.amin(dim=0) - margin, states.amax(dim=0) + margin])
         self._reward_bounds = data.rewards.min() / trainer.reward_unit, data.rewards.max() / trainer.reward_unit
         self._final_scale = 1.0
 
@@ -107,16 +118,16 @@ class GaussianModel:
         trainer.minimise("Fitting episode ends", network, loss, trainer.steps(800, epochs=3), rate=1e-2)
         self.ending = network
 
-    def step(self, states: Tensor, actions: Tensor, noisy: bool = False) -> Step:
-        """The mean prediction or, if `noisy`, a drawn successor. Differentiable in the states and actions."""
+    def step(self, states: Tensor, actions: Tensor, noise: float = 0.0) -> Step:
+        """The mean prediction, plus `noise` times a draw of its error. Differentiable in the states and actions."""
         hidden = self.network.hidden(torch.cat([states, actions], dim=1))
         means, spreads = self.network.head(hidden).chunk(2, dim=1)
         predicted = torch.addcmul(self._mean, means, self._deviation)
         successors, rewards = states + predicted[:, :-1], predicted[:, -1]
-        if noisy:
+        if noise:
             spreads = log_spread(spreads[:, :-1].detach(), _LEAST_LOG_SPREAD).exp() * self._deviation[:-1]
-            successors = torch.addcmul(successors, spreads, self.trainer.normal(*states.shape))
-        successors = successors.clamp(*self._state_bounds)
+            successors = torch.addcmul(successors, spreads, self.trainer.normal(*states.shape), value=noise)
+        successors = successors.clamp(*self._box)
         endings = torch.zeros_like(rewards)
         if self.ending:
             logits, final_rewards = self.ending(successors).unbind(dim=1)

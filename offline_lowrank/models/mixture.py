@@ -26,6 +26,7 @@ class MixtureModel:
     """
 
     name = "latent"
+    FITTED = ("network", "_means", "_variances", "_varies")
 
     def __init__(self, trainer: Trainer, rank: int) -> None:
         self.trainer, self.rank = trainer, rank

@@ -24,3 +24,16 @@ def feature_moment(model: Model, observations: Array, actions: Array, weights: A
     for block in blocks(len(weights)):
         moment += second_moment(model.features(observations[block], actions[block]), weights[block])
     return moment
+
+
+def grouped_moments(
+    model: Model, observations: Array, actions: Array, groups: Array, weights: Array | None = None
+) -> Array:
+    """`feature_moment` over each group of rows, numbered from 0: (groups, d, d), or (groups, d)."""
+    parts = (np.flatnonzero(groups == group) for group in range(int(groups.max()) + 1))
+    return np.stack(
+        [
+            feature_moment(model, observations[rows], actions[rows], None if weights is None else weights[rows])
+            for rows in parts
+        ]
+    )

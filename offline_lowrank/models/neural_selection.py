@@ -11,16 +11,16 @@ from offline_lowrank.models.mixture import MixtureModel
 from offline_lowrank.models.selection import Selection, candidate
 from offline_lowrank.models.trainer import Trainer
 
-_STEPS = 4000
-_EPOCHS = 8
-_TRIAL_SHARE = 0.04
+_STEPS = 10_000
+_EPOCHS = (8, 16)  # one for each column of the observations, within these bounds
+_TRIAL_SHARE = 0.02
 _MAX_MIXTURE_OUTPUTS = 8192
 
 
 def select_neural(trainer: Trainer, held_out: Array, name: str, train_features: bool = True) -> Selection:
     data = trainer.data
     rows, checked = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-    steps = trainer.steps(_STEPS, _EPOCHS)
+    steps = trainer.steps(_STEPS, float(np.clip(trainer.state_width, *_EPOCHS)))
     trials: list[GaussianModel | MixtureModel] = []
     if name in ("auto", "gaussian"):
         trials += [GaussianModel(trainer, rank) for rank in gaussian.RANKS]

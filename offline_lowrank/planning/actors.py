@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,7 +20,10 @@ _CONTINUOUS_RATE = 1e-3
 _NOISE = 0.5  # of the proposal's mean spread
 _LEAST_SPREAD = 0.25  # likewise
 _RADIUS = 0.5
-_PULL_BOUNDS = (0.3, 100.0)
+_LEAST_PULL = (0.4, 1.0)  # with much data and with little; in between it goes as 1/√n
+_LITTLE_DATA = 200_000
+_LEAST_DOUBT = 0.25
+_MOST_PULL = 100.0
 
 _DISCRETE_RATE = 3e-3
 _TEMPERATURE = 2.0  # in mean rewards
@@ -35,7 +39,9 @@ class ContinuousActor:
         self._world, self._proposal, self._trainer = world, proposal, world.model.trainer
         self.network = proposal.copy(self._trainer.action_width)
         self._optimiser = Soap(self.network, _CONTINUOUS_RATE, steps, _MEMORY)
-        self._pull = _PULL_BOUNDS[0] if support else 0.0
+        self._least_pull = float(np.clip(math.sqrt(_LITTLE_DATA / len(self._trainer.data)), *_LEAST_PULL))
+        self._least_pull *= max(world.penalty.doubt, _LEAST_DOUBT)
+        self._pull = self._least_pull if support else 0.0
         self._clip = Clipper()
         logged_states = self._trainer.logged(self._trainer.draw(count=4096))[0]
         self._spread = centres_and_spreads(proposal, logged_states)[1].mean(dim=0)
@@ -68,7 +74,7 @@ class ContinuousActor:
             return (2 * ((1 + offsets.square()).sqrt() - 1).mean(dim=1) * alive).mean()
 
         pull = self._pull * math.exp(0.05 * min(1, float(distance()) / _RADIUS - 1))
-        self._pull = min(max(pull, _PULL_BOUNDS[0]), _PULL_BOUNDS[1])
+        self._pull = min(max(pull, self._least_pull), _MOST_PULL)
         return [self._pull * part for part in gradients(self.network, distance)]
 
 

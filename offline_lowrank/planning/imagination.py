@@ -12,6 +12,8 @@ from offline_lowrank.planning.penalty import CAP, Penalty, whitening
 from offline_lowrank.planning.values import TRACE, Values, lambda_returns
 
 _STEPS = 12
+NOISE = 0.5
+"""Of the predicted spread. Much of that is the model's own error, and all of it throws rollouts off the data."""
 
 
 class Rollout(NamedTuple):
@@ -31,33 +33,33 @@ class Imagination:
     """The learned transitions under the reward r̂ − b̂, in the trainer's units."""
 
     def __init__(self, model: GaussianModel, penalty: Penalty, gamma: float) -> None:
-        self.model, self.gamma, self._penalty = model, gamma, penalty
+        self.model, self.gamma, self.penalty = model, gamma, penalty
         self._whitening = model.trainer.tensor(whitening(penalty.covariance) * model.feature_gain)
         self._lowest = penalty.scale.lowest / model.trainer.reward_unit
         self._range = penalty.scale.range / model.trainer.reward_unit
 
-    def step(self, states: Tensor, actions: Tensor, noisy: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def step(self, states: Tensor, actions: Tensor, noise: float) -> tuple[Tensor, Tensor, Tensor]:
         """Successors, penalised rewards and the chances of going on."""
-        features, successors, rewards, endings = self.model.step(states, actions, noisy)
-        if not self._penalty.alpha:
+        features, successors, rewards, endings = self.model.step(states, actions, noise)
+        if not self.penalty.alpha:
             return successors, rewards, 1 - endings
         widths = torch.linalg.vector_norm(features @ self._whitening, dim=1)
-        shares = (self._penalty.alpha * (widths - self._penalty.allowance)).clamp(0, CAP)
-        if not self._penalty.proportional:
+        shares = (self.penalty.alpha * (widths - self.penalty.allowance)).clamp(0, CAP)
+        if not self.penalty.proportional:
             return successors, rewards - shares * self._range, 1 - endings
         kept = (-shares).exp()
         return successors, kept * rewards + (1 - kept) * self._lowest, kept * (1 - endings)
 
     def backups(self, states: Tensor, actions: Tensor, values: Values) -> Tensor:
         """r̂ − b̂ + γ V(ŝ′)."""
-        successors, rewards, going_on = self.step(states, actions, noisy=False)
+        successors, rewards, going_on = self.step(states, actions, noise=0)
         return rewards + self.gamma * going_on * values(successors)
 
     def roll_out(self, starts: Tensor, choose: Callable[[Tensor], Tensor], values: Values) -> Rollout:
         """Follow `choose` from each start. The returns are differentiable through the model."""
         states, rewards, going_on = [starts], [], []
         for _ in range(_STEPS):
-            successors, reward, goes_on = self.step(states[-1], choose(states[-1]), noisy=True)
+            successors, reward, goes_on = self.step(states[-1], choose(states[-1]), NOISE)
             states.append(successors)
             rewards.append(reward)
             going_on.append(goes_on)
