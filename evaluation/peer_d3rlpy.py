@@ -16,11 +16,11 @@ import torch
 from suite import LOCOMOTION, RESULTS, Job, find
 
 import offline_lowrank
-from offline_lowrank.benchmark.run import FORMAT_VERSION
+from offline_lowrank.assess.statistics import sample_mean
+from offline_lowrank.benchmark.inquiry import FORMAT_VERSION
 from offline_lowrank.benchmark.setting import settle
 from offline_lowrank.data.transitions import fingerprint
 from offline_lowrank.envs.rollouts import roll_out
-from offline_lowrank.evaluate.statistics import sample_mean
 from offline_lowrank.files import json_bytes, read_json, write_files
 
 

@@ -9,27 +9,36 @@ from typing import TYPE_CHECKING, Any
 from offline_lowrank.errors import InputError
 
 if TYPE_CHECKING:
-    from offline_lowrank.api import Result, convert, datasets, export, inspect, load, load_policy, run
+    from offline_lowrank.api.data import convert, datasets, inspect, load
+    from offline_lowrank.api.learning import export, load_policy, run
+    from offline_lowrank.api.questions import coverage, evaluate, matrix
+    from offline_lowrank.api.results import Report, Result
     from offline_lowrank.data.transitions import Transitions
 
 __all__ = [
     "InputError",
+    "Report",
     "Result",
     "Transitions",
     "convert",
+    "coverage",
     "datasets",
+    "evaluate",
     "export",
     "inspect",
     "load",
     "load_policy",
+    "matrix",
     "run",
 ]
+_MODULES = ("data", "results", "learning", "questions")
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `offline-lowrank --help` does not wait for NumPy.
-    if name in __all__:
-        return getattr(import_module("offline_lowrank.api"), name)
+    for module in _MODULES if name in __all__ else ():
+        if name in vars(found := import_module(f"offline_lowrank.api.{module}")):
+            return getattr(found, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -23,6 +23,7 @@ def public():
 def cli(monkeypatch, capsys, tmp_path):
     """Runs the command in an empty folder, and gives its exit status, stdout and stderr."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "path", list(sys.path))
 
     def call(*arguments):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, stats
 
-from offline_lowrank.evaluate.condition import relative_condition_number
-from offline_lowrank.evaluate.statistics import sample_mean
+from offline_lowrank.assess.condition import relative_condition_number
+from offline_lowrank.assess.statistics import sample_mean
 from offline_lowrank.models.moments import second_moment
 from offline_lowrank.models.network import Network
 from offline_lowrank.models.soap import Soap

@@ -7,11 +7,15 @@ from typing import Any
 
 from offline_lowrank.data.catalogue import references_for_env
 from offline_lowrank.data.origin import EnvSpec, References
+from offline_lowrank.data.spaces import Discrete
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.data.transitions import Transitions, conform
 from offline_lowrank.envs.finite import KnownTask
 from offline_lowrank.envs.simulator import Simulator, check_trusted, fit_to, open_simulator
 from offline_lowrank.errors import InputError
+from offline_lowrank.policies.foreign import Perceptron, ProbabilityTable
+from offline_lowrank.policies.learned import NetworkPolicy, TablePolicy
+from offline_lowrank.policies.onnx_import import OnnxPolicy
 from offline_lowrank.policies.protocol import Policy, act
 
 
@@ -27,6 +31,13 @@ class Setting:
     why_no_references: str
     notes: tuple[str, ...]
 
+    @property
+    def step_limit(self) -> int | None:
+        if self.known:
+            return self.known.mdp.horizon
+        env = self.simulator or self.data.origin.env
+        return env.step_limit if env else None
+
 
 def settle(
     data: Transitions,
@@ -34,13 +45,18 @@ def settle(
     env: str | None,
     env_kwargs: Mapping[str, Any] | None,
     given_references: Sequence[float] | None = None,
+    offline: bool = False,
 ) -> Setting:
     """An environment that the user asked for must work. The dataset's own is done without if it does not."""
     origin = data.origin
     simulator, why_no_env = None, origin.why_no_env
     if known and (env is not None or env_kwargs):
         raise InputError(f"{origin.name} is its own environment, and takes no other.")
-    if env is not None or env_kwargs:
+    if offline:
+        if env is not None or env_kwargs:
+            raise InputError("Offline means without an environment: give --offline or --env, not both.")
+        known, why_no_env = None, "No environment was used, as asked."
+    elif env is not None or env_kwargs:
         data, simulator = fit_to(data, open_simulator(_asked_for(origin.env, env, env_kwargs)))
     elif origin.env:
         try:
@@ -73,17 +89,39 @@ def settle(
 
 
 def checked_comparator(name: str, comparator: Policy | Transitions, data: Transitions) -> Policy | Transitions:
-    """The comparator, ready to be assessed on `data`'s task."""
+    """The comparator, ready to be assessed on `data`'s task, where it is given flat batches."""
+    spaces = data.observation_space, data.action_space
     try:
         if isinstance(comparator, Transitions):
-            return conform(comparator, data.observation_space, data.action_space)
-        act(comparator, data.observations[:2].copy(), data.action_space)
+            return conform(comparator, *spaces)
+        policy = _adapted(comparator, data)
+        act(policy, data.observations[:2].copy(), data.action_space)
     except Exception as error:  # a user's policy may raise anything
+        cause = f"it maps {comparator}" if isinstance(comparator, OnnxPolicy) else " ".join(str(error).split())
         raise InputError(
-            f"The comparator {name} does not fit the data, whose observations are {data.observation_space} "
-            f"and actions {data.action_space}: {str(error).rstrip('.')}."
+            f"The policy {name} does not fit the data, whose observations are {spaces[0]} "
+            f"and actions {spaces[1]}: {cause.rstrip('.')}."
         ) from error
-    return comparator
+    return policy
+
+
+def _adapted(policy: Policy, data: Transitions) -> Policy:
+    observations, actions = data.observation_space, data.action_space
+    if isinstance(policy, ProbabilityTable) and isinstance(observations, Discrete) and isinstance(actions, Discrete):
+        # Undeclared spaces end at the largest value logged, and the table may know of more states.
+        table = policy.table if data.spaces_declared else policy.table[: observations.n]
+        policy = replace(policy, table=table, starts=(observations.start, actions.start))
+    if isinstance(policy, Perceptron | ProbabilityTable):
+        if not policy.fits(observations, actions):
+            raise InputError(f"it maps {policy}")
+        return policy
+    if isinstance(policy, TablePolicy | NetworkPolicy):
+        if isinstance(policy.action_space, Discrete) != isinstance(actions, Discrete):
+            raise InputError(f"it maps {policy.observation_space} to {policy.action_space}")
+        return policy
+    if isinstance(policy, OnnxPolicy) or hasattr(policy, "probabilities"):
+        return policy
+    return lambda flat: policy(observations.unflatten(flat.copy()))
 
 
 def _own_references(given: Sequence[float]) -> References:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+import offline_lowrank
 from offline_lowrank.cli import options
 
 
@@ -18,13 +19,12 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Describe a dataset, and list its faults and repairs."""
-    from offline_lowrank import api
     from offline_lowrank.cli.terminal import print_inspection, progress_bar
 
     options.allow_local_modules(env)
     with progress_bar() as progress:
-        data = api.load(dataset, columns=options.roles(column), download=download, progress=progress)
-        summary = api.inspect(dataset if data.origin.format == "built-in" else data, env=env)
+        data = offline_lowrank.load(dataset, columns=options.roles(column), download=download, progress=progress)
+        summary = offline_lowrank.inspect(dataset if data.origin.format == "built-in" else data, env=env)
     if as_json:
         typer.echo(json.dumps(summary, indent=1, allow_nan=False))
     else:
@@ -39,14 +39,13 @@ def convert(
     download: options.Download = False,
 ) -> None:
     """Write a dataset in another format, and say what that cannot hold."""
-    from offline_lowrank import api
     from offline_lowrank.cli.terminal import print_notes, progress_bar
     from offline_lowrank.data.writers import format_of
 
     format_of(out.expanduser(), to)
     with progress_bar() as progress:
-        data = api.load(dataset, columns=options.roles(column), download=download, progress=progress)
-        losses = api.convert(data, out, to=to)
+        data = offline_lowrank.load(dataset, columns=options.roles(column), download=download, progress=progress)
+        losses = offline_lowrank.convert(data, out, to=to)
     print_notes([*(f"{found.message} {found.remedy}" for found in data.origin.findings if found.repaired), *losses])
     typer.echo(out)
 
@@ -57,9 +56,7 @@ def datasets(
     as_json: options.Json = False,
 ) -> None:
     """List known and local dataset ids."""
-    from offline_lowrank import api
-
-    rows = [row for row in api.datasets() if text.casefold() in row["id"].casefold()]
+    rows = [row for row in offline_lowrank.datasets() if text.casefold() in row["id"].casefold()]
     rows = [row for row in rows if not local or row["path"] or row["source"] == "built-in"]
     if as_json:
         typer.echo(json.dumps(rows, indent=1))

@@ -1,14 +1,13 @@
-"""The commands. Each parses its options, calls one public function and prints the outcome."""
+"""The entry point. Each command parses its options, calls a public function and prints the outcome."""
 
 import sys
 import warnings
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from offline_lowrank.cli import data, options
+from offline_lowrank.cli import data, learning, questions
 from offline_lowrank.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -32,81 +31,16 @@ def _root(
         typer.echo(context.get_help())
 
 
-@app.command()
-def run(
-    dataset: options.Dataset = "demo",
-    column: options.Columns = None,
-    download: options.Download = False,
-    env: options.Env = None,
-    env_kwargs: Annotated[str | None, Option(metavar="JSON", help="Arguments for the environment.")] = None,
-    references: Annotated[
-        tuple[float, float] | None, Option(metavar="RANDOM EXPERT", help="The returns that score 0 and 100.")
-    ] = None,
-    compare: Annotated[
-        list[str] | None, Option(metavar="X", help="A policy folder, module:callable or dataset. Repeatable.")
-    ] = None,
-    algorithm: Annotated[
-        str, Option(metavar="NAME", help="rep-lcb, or a baseline: bc, bc-top10, iql, rep-lcb-untrained.")
-    ] = "rep-lcb",
-    model: Annotated[str, Option(metavar="NAME", help="auto, tabular, latent or gaussian.")] = "auto",
-    alpha: Annotated[
-        str, Option(metavar="A", help="Penalty weight: auto, theory or the paper's α. 0 turns pessimism off.")
-    ] = "auto",
-    penalty: Annotated[str, Option(metavar="TERMS", help="both, elliptical or support.")] = "both",
-    gamma: Annotated[float | None, Option(metavar="G", help="Discount. Default: from the episode lengths.")] = None,
-    effort: Annotated[str, Option(metavar="LEVEL", help="quick, default or thorough.")] = "default",
-    episodes: Annotated[int, Option(metavar="N", help="Episodes to run each policy for.")] = 20,
-    threshold: Annotated[
-        float, Option(metavar="K", help="Covered means a condition number at most K times the floor.")
-    ] = 10.0,
-    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same policy.")] = 0,
-    device: Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")] = "cpu",
-    out: Annotated[Path, Option(metavar="DIR", help="Where the report, result and policy go.")] = Path("lowrank-run"),
-) -> None:
-    """Learn a policy, measure coverage and write a report."""
-    from offline_lowrank import api
-    from offline_lowrank.cli.terminal import print_result, progress_bar
-
-    options.allow_local_modules(env, *(compare or ()))
-    with progress_bar() as progress:
-        result = api.run(
-            dataset,
-            columns=options.roles(column),
-            download=download,
-            env=env,
-            env_kwargs=options.env_kwargs(env_kwargs),
-            references=references,
-            compare=compare or (),
-            algorithm=algorithm,
-            model=model,
-            alpha=options.alpha(alpha),
-            penalty=penalty,
-            gamma=gamma,
-            effort=effort,
-            episodes=episodes,
-            threshold=threshold,
-            seed=seed,
-            device=device,
-            out=out,
-            progress=progress,
-        )
-    print_result(result.summary, out)
-
-
-@app.command()
-def export(
-    folder: Annotated[Path, Argument(help="A folder that run wrote.", metavar="DIR")],
-    out: Annotated[Path | None, Option(metavar="FILE", help="Default: DIR/policy.onnx.")] = None,
-) -> None:
-    """Write a saved policy as ONNX, from raw observations to actions."""
-    from offline_lowrank import api
-
-    out = out or folder / "policy.onnx"
-    api.export(folder, out)
-    typer.echo(out)
-
-
-for command in (data.inspect, data.convert, data.datasets):
+for command in (
+    learning.run,
+    questions.coverage,
+    questions.evaluate,
+    questions.matrix,
+    learning.export,
+    data.inspect,
+    data.datasets,
+    data.convert,
+):
     app.command()(command)
 
 

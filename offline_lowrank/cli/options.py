@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -16,6 +17,24 @@ Columns = Annotated[
 ]
 Download = Annotated[bool, Option("--download", help="Fetch an id that is not in its library's cache.")]
 Env = Annotated[str | None, Option(metavar="ID", help="Gymnasium id or module:Id. Default: the dataset's.")]
+EnvKwargs = Annotated[str | None, Option(metavar="JSON", help="Arguments for the environment.")]
+Offline = Annotated[bool, Option("--offline", help="Use no environment, not even the dataset's.")]
+Compare = Annotated[
+    list[str] | None, Option(metavar="X", help="A policy file, folder or module:callable, or a dataset. Repeatable.")
+]
+Deterministic = Annotated[bool, Option("--deterministic", help="Take a policy file's likeliest action, not a sample.")]
+Model = Annotated[str, Option(metavar="NAME", help="auto, tabular, latent or gaussian.")]
+Gamma = Annotated[float | None, Option(metavar="G", help="Discount. Default: from the episode lengths.")]
+Effort = Annotated[str, Option(metavar="LEVEL", help="quick, default or thorough.")]
+Episodes = Annotated[int, Option(metavar="N", help="Episodes to run each policy for.")]
+Threshold = Annotated[float, Option(metavar="K", help="Covered means a condition number at most K times the floor.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
+Cache = Annotated[
+    str | None,
+    Option(metavar="DIR", help="Where fitted representations are kept, or none. Default: ~/.cache/offline-lowrank."),
+]
+Out = Annotated[Path, Option(metavar="DIR", help="Where the report and the result go.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -44,6 +63,12 @@ def env_kwargs(text: str | None) -> dict[str, Any] | None:
     if not isinstance(parsed, dict):
         raise InputError("--env-kwargs must be a JSON object, such as '{\"is_slippery\": false}'.")
     return parsed or None
+
+
+def cache(text: str | None) -> Path | None:
+    if text is None:
+        return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "offline-lowrank")
+    return None if text == "none" else Path(text)
 
 
 def allow_local_modules(*typed: str | None) -> None:

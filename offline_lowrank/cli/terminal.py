@@ -36,13 +36,13 @@ def print_result(result: dict[str, Any], folder: Path) -> None:
     console.print(words.headline(result), style="bold")
     for sentence in words.verdict(result):
         console.print(sentence)
+    headings, *rows = words.table(result)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("Comparator", overflow="fold")
-    for heading in ("Ĉ", "Covered", "Return", "Suboptimality"):
-        table.add_column(heading, justify="right")
-    for row in result["comparators"]:
-        cells = words.condition(row), words.covered(row), words.number(row["mean_return"])
-        table.add_row(Text(row["name"]), *cells, Text(words.with_interval(row, "suboptimality")))
+    table.add_column(headings[0], overflow="fold")
+    for heading in headings[1:]:
+        table.add_column(Text(heading), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
     console.print(table)
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
     print_notes(words.notes(result))

@@ -1,5 +1,6 @@
 """Finite low-rank MDPs, where values and occupancies are exact."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.spaces import Discrete
 from offline_lowrank.data.transitions import Transitions, with_spaces
+from offline_lowrank.policies.foreign import draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +26,16 @@ class FiniteMDP:
     horizon: int
     reward_noise: Array
 
-    def visits(self, policy: Array, gamma: float) -> Array:
-        """Σₜ γᵗ Pr(sₜ, aₜ) over one episode: (S, A)."""
-        states, total = self.start, np.zeros_like(self.rewards)
+    def visits_by_step(self, policy: Array, gamma: float) -> Iterator[Array]:
+        """γᵗ Pr(sₜ, aₜ) for each step of an episode: (S, A)."""
+        states = self.start
         for step in range(self.horizon):
             pairs = states[:, None] * policy
-            total += gamma**step * pairs
+            yield gamma**step * pairs
             states = np.tensordot(pairs, self.features) @ self.emissions
-        return total
+
+    def visits(self, policy: Array, gamma: float) -> Array:
+        return sum(self.visits_by_step(policy, gamma), np.zeros_like(self.rewards))
 
     def value(self, policy: Array, gamma: float = 1.0) -> float:
         """The mean of an episode's Σₜ γᵗ rₜ."""
@@ -54,11 +58,11 @@ class FiniteMDP:
     def sample(self, policy: Array, episodes: int, rng: np.random.Generator) -> Transitions:
         """Logged episodes of a policy."""
         steps = []
-        states = _draw(np.tile(self.start, (episodes, 1)), rng)
+        states = draw(np.tile(self.start, (episodes, 1)), rng)
         for _ in range(self.horizon):
-            actions = _draw(policy[states], rng)
+            actions = draw(policy[states], rng)
             rewards = rng.normal(self.rewards[states, actions], self.reward_noise[states])
-            successors = _draw(self.features[states, actions] @ self.emissions, rng)
+            successors = draw(self.features[states, actions] @ self.emissions, rng)
             steps.append((states, actions, rewards, successors))
             states = successors
         states, actions, rewards, successors = (np.stack(column, axis=1).ravel() for column in zip(*steps, strict=True))
@@ -74,8 +78,3 @@ class KnownTask:
 
     mdp: FiniteMDP
     behaviour: Array
-
-
-def _draw(probabilities: Array, rng: np.random.Generator) -> Array:
-    cumulative = probabilities.cumsum(axis=1)
-    return (cumulative <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(axis=1)

@@ -39,6 +39,12 @@ class Cells:
     def __len__(self) -> int:
         return len(self._keys)
 
+    def table(self) -> Array:
+        """The counts as (states, actions)."""
+        counts = np.zeros((len(self.states), self.action_space.n))
+        counts[self.state, self.action] = self.counts
+        return counts
+
     def find(self, observations: Array, actions: Array) -> Array:
         """Each pair's cell, or -1 where it was never logged."""
         keys = self._key(observations, actions)

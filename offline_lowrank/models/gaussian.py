@@ -14,6 +14,8 @@ from offline_lowrank.models.network import Network, log_spread
 from offline_lowrank.models.trainer import Trainer, standardisation
 
 RANKS = (64, 128)
+NOISE = 0.5
+"""Of the predicted spread, in rollouts. Much of it is the model's own error, and all of it throws them off."""
 _DEPTH = 3
 _LEAST_LOG_SPREAD = -5.0
 _SAMPLE_ROWS = 50_000
@@ -134,6 +136,14 @@ class GaussianModel:
             endings = logits.sigmoid()
             rewards = torch.lerp(rewards, final_rewards * self._final_scale, endings)
         return Step(hidden, successors, rewards.clamp(*self._reward_bounds), endings)
+
+    def simulate(self, observations: Array, actions: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Drawn successors, mean rewards and the chances of going on, in the data's units."""
+        trainer = self.trainer
+        trainer.rng = rng
+        step = self.step(trainer.states(observations), trainer.actions(actions), NOISE)
+        rewards, going_on = (part.cpu().numpy().astype(float) for part in (step.rewards, 1 - step.endings))
+        return trainer.observations(step.successors), rewards * trainer.reward_unit, going_on
 
     def features(self, observations: Array, actions: Array) -> Array:
         """Scaled so that the longest φ̂ in a sample of the data has norm 1."""

@@ -11,6 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.trainer import Trainer
+from offline_lowrank.policies.foreign import draw
 
 RANKS = (8, 32, 64)
 _SAMPLE_ROWS = 8192
@@ -84,6 +85,15 @@ class MixtureModel:
         constants = self._means.square() * precisions + self._varies * (2 * math.pi * self._variances).log()
         squares = successors.square() @ precisions.T - 2 * successors @ (self._means * precisions).T
         return -0.5 * (squares + constants.sum(dim=1))
+
+    def simulate(self, observations: Array, actions: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Drawn successors, mean rewards and the chances of going on, in the data's units."""
+        trainer = self.trainer
+        log_features, rewards, endings = self.predict(trainer.states(observations), trainer.actions(actions))
+        latents = draw(log_features.exp().cpu().numpy(), rng)
+        noise = trainer.tensor(rng.standard_normal(self._means[latents].shape)) * self._variances[latents].sqrt()
+        scaled = rewards.cpu().numpy() * self._reward_scale * trainer.reward_unit
+        return trainer.observations(self._means[latents] + noise), scaled, (-endings).sigmoid().cpu().numpy()
 
     def features(self, observations: Array, actions: Array) -> Array:
         return self.predict(self.trainer.states(observations), self.trainer.actions(actions))[0].exp().cpu().numpy()

@@ -48,6 +48,12 @@ class Trainer:
     def states(self, observations: Array) -> Tensor:
         return self.tensor((as_vectors(observations, self.data.observation_space) - self._mean) * self._gain)
 
+    def observations(self, states: Tensor) -> Array:
+        """The inverse of `states`."""
+        vectors = self._mean + states.cpu().numpy() / np.where(self._gain > 0, self._gain, np.inf)
+        space = self.data.observation_space
+        return vectors.argmax(axis=1) + space.start if isinstance(space, Discrete) else vectors.astype(np.float32)
+
     def actions(self, actions: Array) -> Tensor:
         if isinstance(self.data.action_space, Discrete):
             return self.tensor(one_hot(actions, self.data.action_space))

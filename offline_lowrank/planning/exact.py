@@ -44,16 +44,14 @@ def backup_noise(model: FiniteModel, gamma: float) -> float:
     return float(np.sqrt((gamma**2 * cells.counts @ spread + cells.reward_scatter.sum()) / cells.counts.sum()))
 
 
-def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> dict[str, Array]:
-    """The best policy in the model under r̂ − b̂, as the tensors of a `TablePolicy`.
+def penalty_costs(model: FiniteModel, penalty: Penalty, gamma: float) -> Array:
+    """b̂ and the support term, in reward units: (states, actions).
 
     A pair that was never logged lies along a direction of its own, where Σ̂ holds only the ridge. The support
     term bars such pairs wherever a logged action exists, and charges a cell's standard error, σ/√(1 + count),
     unless the features are one-hot: there the elliptical term is that error already.
     """
-    cells = model.cells
-    counts = np.zeros((len(cells.states), cells.action_space.n))
-    counts[cells.state, cells.action] = cells.counts
+    cells, counts = model.cells, model.cells.table()
     width = np.full(counts.shape, penalty.ridge**-0.5)
     width[cells.state, cells.action] = (
         penalty.covariance**-0.5 if model.one_hot else elliptical_width(model.cell_features, penalty.covariance)
@@ -63,7 +61,12 @@ def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> dict[str, 
         if not model.one_hot:
             costs += backup_noise(model, gamma) / np.sqrt(1 + counts)
         costs[(counts == 0) & counts.any(axis=1, keepdims=True)] += 2 * penalty.scale.range
+    return costs
 
+
+def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> dict[str, Array]:
+    """The best policy in the model under r̂ − b̂, as the tensors of a `TablePolicy`."""
+    cells, counts, costs = model.cells, model.cells.table(), penalty_costs(model, penalty, gamma)
     # No state is worth less than the lowest return, so ending the episode is never a way out of the penalty.
     can_end = cells.outcomes[:, [-1]].nnz > 0
     scores = action_values(model, costs, gamma, penalty.scale.lowest if can_end else -np.inf)

@@ -7,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from offline_lowrank.models.gaussian import GaussianModel
+from offline_lowrank.models.gaussian import NOISE, GaussianModel
 from offline_lowrank.planning.penalty import CAP, Penalty, whitening
 from offline_lowrank.planning.values import TRACE, Values, lambda_returns
 
 _STEPS = 12
-NOISE = 0.5
-"""Of the predicted spread. Much of that is the model's own error, and all of it throws rollouts off the data."""
 
 
 class Rollout(NamedTuple):

@@ -13,6 +13,8 @@ from offline_lowrank.errors import InputError
 Policy: TypeAlias = Callable[[Any], Array]
 """From a batch of raw observations to a batch of actions."""
 
+_EVIDENCE = 10_000  # draws that all agree, after which a policy is taken for deterministic
+
 
 def act(policy: Policy, observations: Array, action_space: Space) -> Array:
     """The policy's actions as a flat batch, checked against the space."""
@@ -32,10 +34,34 @@ def action_bounds(data: Transitions) -> tuple[Array, Array]:
     return data.actions.min(axis=0), data.actions.max(axis=0)
 
 
+def action_probabilities(policy: Policy, observations: Array, space: Discrete, draws: int) -> tuple[Array, bool]:
+    """π(a|s) as (rows, actions), and whether it is exact. A stochastic callable's is estimated from its draws."""
+    if hasattr(policy, "probabilities"):
+        return policy.probabilities(observations), True
+    counts, rows = np.zeros((len(observations), space.n)), np.arange(len(observations))
+    for done in range(1, draws + 1):
+        counts[rows, act(policy, observations, space) - space.start] += 1
+        if done > 1 and done * len(rows) >= _EVIDENCE and (counts.max(axis=1) == done).all():
+            return counts / done, True
+    return counts / draws, bool((counts.max(axis=1) == draws).all())
+
+
+class UniformPolicy:
+    """Uniform over a dataset's discrete actions."""
+
+    def __init__(self, space: Discrete, rng: np.random.Generator) -> None:
+        self._space, self._rng = space, rng
+
+    def __call__(self, observations: Array) -> Array:
+        return self._space.start + self._rng.integers(self._space.n, size=len(observations))
+
+    def probabilities(self, observations: Array) -> Array:
+        return np.full((len(observations), self._space.n), 1 / self._space.n)
+
+
 def uniform_policy(data: Transitions, rng: np.random.Generator) -> Policy:
     """Uniform over the data's action space."""
-    space = data.action_space
-    if isinstance(space, Discrete):
-        return lambda observations: space.start + rng.integers(space.n, size=len(observations))
+    if isinstance(data.action_space, Discrete):
+        return UniformPolicy(data.action_space, rng)
     low, high = action_bounds(data)
     return lambda observations: rng.uniform(low, high, size=(len(observations), len(low)))

@@ -14,4 +14,6 @@ def render(result: words.Fields) -> str:
         lstrip_blocks=True,
     )
     environment.filters["number"] = words.number
-    return environment.get_template("report.html").render(result=result, words=words, plots=plots)
+    environment.globals |= {"words": words, "plots": plots}
+    name = result["kind"] if result["kind"] in ("evaluation", "matrix") else "report"
+    return environment.get_template(f"{name}.html").render(result=result)

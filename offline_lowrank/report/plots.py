@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,16 +10,19 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from offline_lowrank.report.words import Fields
 
-COLOURS = {True: "#13795b", False: "#b4431c", None: "#667085"}
+COLOURS = {True: "#13795b", False: "#b4431c"}
 _INK, _OURS = "#344054", "#1d4ed8"
 
 
 def coverage_plot(result: Fields) -> str:
     """Suboptimality against Ĉ or, where there are no values, each comparator's Ĉ alone."""
     rows = result["comparators"]
-    valued = result["mean_return"] is not None
+    valued = result.get("mean_return") is not None
     figure, axes = _figure(3.3 if valued else 1.3 + 0.35 * len(rows))
-    finite = [row["condition_number"] for row in rows if row["condition_number"]]
+    most = result["coverage"]["floor"]["unsupported_mass"] + result["coverage"]["mass_margin"]
+    # Ĉ speaks only of the part of a policy that is inside the data.
+    places = [row["condition_number"] if row["unsupported_mass"] <= most else None for row in rows]
+    finite = [place for place in places if place]
     limit = result["coverage"]["threshold"] * (result["coverage"]["floor"]["condition_number"] or 1)
     left, largest = min([*finite, limit]) / 1.6, max([*finite, limit])
     beyond = largest * max(2.5, (largest / left) ** 0.12)
@@ -29,7 +33,9 @@ def coverage_plot(result: Fields) -> str:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda tick, _: f"{tick:,.6g}" if tick < 1e5 else f"{tick:.0e}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     if any_infinite:
-        axes.text(beyond, 1.01, "∞", transform=axes.get_xaxis_transform(), ha="center", fontsize=14, color=_INK)
+        axes.text(
+            beyond, 1.01, "outside\nthe data", transform=axes.get_xaxis_transform(), ha="center", size=8, color=_INK
+        )
         axes.axvline(beyond, color=_INK, linestyle=":", linewidth=0.8)
     if valued:
         axes.axhline(0, color=_OURS, linewidth=1.2)
@@ -37,26 +43,9 @@ def coverage_plot(result: Fields) -> str:
     else:
         axes.set_yticks([])
     for index, row in enumerate(rows, start=1):
-        x, y = row["condition_number"] or beyond, row["suboptimality"] if valued else -index
-        if y is None:
-            continue
-        colour = COLOURS[row["covered"]]
-        if ends := row["suboptimality_interval"]:
-            axes.plot([x, x], ends, color=colour, linewidth=1.5)
-        axes.plot(
-            x, y, "o" if row["covered"] else "s", color=colour, markersize=15, markeredgecolor="white", zorder=index + 2
-        )
-        axes.text(
-            x,
-            y,
-            str(index),
-            color="white",
-            ha="center",
-            va="center_baseline",
-            weight="bold",
-            fontsize=9,
-            zorder=index + 2.5,
-        )
+        x, y = places[index - 1] or beyond, row["suboptimality"] if valued else -index
+        if y is not None:
+            _marker(axes, x, y, row["suboptimality_interval"], row["covered"], index)
     axes.margins(y=0.15 if valued else 0.3)
     return _image(figure)
 
@@ -69,14 +58,67 @@ def returns_plot(result: Fields) -> str:
         axes.set(xlabel="Sum of a logged segment's rewards", ylabel="Segments")
     else:
         axes.set(xlabel="Return of a logged episode", ylabel="Episodes")
-        if result["mean_return"] is not None:
+        if result.get("mean_return") is not None:
             axes.axvline(result["mean_return"], color=_OURS, linewidth=2)
     axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     return _image(figure)
 
 
-def _figure(height: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(5.2, height), layout="constrained")
+def spectrum_plot(result: Fields) -> str:
+    values, ridge = result["coverage"]["spectrum"], result["coverage"]["ridge"]
+    figure, axes = _figure(2.2)
+    ranks = [1 + index * (result["rank"] - 1) / max(len(values) - 1, 1) for index in range(len(values))]
+    axes.plot(ranks, [max(value, ridge / 100) for value in values], ".-", color=_INK, markersize=4, linewidth=1)
+    axes.axhline(ridge, color=COLOURS[False], linestyle=":")
+    axes.set(yscale="log", xlabel="Direction", ylabel="Eigenvalue / mean")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    return _image(figure)
+
+
+def departure_plot(row: Fields) -> str:
+    figure, axes = _figure(1.9, width=3.6)
+    steps, shares = ([point[key] for point in row["unsupported_by_step"]] for key in ("step", "share"))
+    axes.plot(steps, [100 * share for share in shares], ".-", color=COLOURS[row["covered"]], clip_on=False)
+    axes.set(ylim=(0, 100), xlabel="Step of the episode", ylabel="% outside")
+    return _image(figure)
+
+
+def estimates_plot(result: Fields) -> str:
+    """Each policy's estimate, against the truth if that is known."""
+    figure, axes = _figure(3.3)
+    rows, key = sorted(result["policies"], key=lambda row: row["place"]), result["estimator"]
+    for index, row in enumerate(rows, start=1):
+        x, estimates = row["discounted_return"] if result["accuracy"] else index, row["estimates"]
+        _marker(axes, x, estimates[key], estimates[f"{key}_interval"], row["covered"], index)
+    axes.set(xlabel="True discounted return" if result["accuracy"] else "", ylabel="Estimate")
+    if result["accuracy"]:
+        axes.axline((rows[0]["discounted_return"],) * 2, slope=1, color=_INK, linestyle=":", linewidth=0.8)
+    else:
+        axes.set_xticks([])
+    axes.margins(0.1)
+    return _image(figure)
+
+
+def heat(cell: Fields) -> str:
+    """A matrix cell's colour: full at 1,000 times the floor, or with every step outside the data."""
+    if cell["covered"]:
+        return f"{COLOURS[True]}38"
+    depth = max(min(math.log10(cell["times_floor"] or math.inf) / 3, 1), cell["unsupported_mass"])
+    return f"{COLOURS[False]}{round(30 + 130 * depth):02x}"
+
+
+def _marker(axes: Axes, x: float, y: float, ends: list[float] | None, covered: bool, index: int) -> None:
+    if ends:
+        axes.plot([x, x], ends, color=COLOURS[covered], linewidth=1.5)
+    shape = "o" if covered else "s"
+    axes.plot(x, y, shape, color=COLOURS[covered], markersize=15, markeredgecolor="white", zorder=index + 2)
+    axes.text(
+        x, y, str(index), color="white", ha="center", va="center_baseline", weight="bold", size=9, zorder=index + 2.5
+    )
+
+
+def _figure(height: float, width: float = 5.2) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(width, height), layout="constrained")
     axes = figure.add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color("#98a2b3")

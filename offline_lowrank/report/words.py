@@ -7,6 +7,14 @@ from typing import Any, TypeAlias
 
 Fields: TypeAlias = Mapping[str, Any]
 
+ESTIMATORS = {
+    "combined": "Combined",
+    "model": "Model",
+    "pessimistic": "Pessimistic",
+    "fitted_q": "Fitted Q",
+    "importance_sampling": "Importance sampling",
+    "doubly_robust": "Doubly robust",
+}
 _MATCH = 0.02  # an exact gap under this share of the spread of returns counts as a match
 _DEFAULTS = {
     "algorithm": "rep-lcb",
@@ -33,7 +41,9 @@ def interval(fields: Fields, name: str) -> str:
     """Empty where there is none, or the value is exact."""
     ends = fields.get(f"{name}_interval")
     source = fields.get("suboptimality_source" if "suboptimality" in name else "value_source")
-    return f"{number(ends[0])} to {number(ends[1])}" if ends and source != "exact" else ""
+    return (
+        f"{number(ends[0])} to {number(ends[1])}" if ends and (source != "exact" or name == "condition_number") else ""
+    )
 
 
 def with_interval(fields: Fields, name: str) -> str:
@@ -45,7 +55,7 @@ def condition(row: Fields, name: str = "condition_number") -> str:
 
 
 def covered(row: Fields) -> str:
-    return {True: "yes", False: "no", None: "unknown"}[row["covered"]]
+    return "yes" if row["covered"] else "no"
 
 
 def standing(row: Fields, result: Fields) -> str:
@@ -62,6 +72,16 @@ def standing(row: Fields, result: Fields) -> str:
 
 
 def headline(result: Fields) -> str:
+    if result["kind"] == "evaluation":
+        return f"The data recommends “{result['recommended']}”." if result["recommended"] else "The data cannot decide."
+    if result["kind"] == "matrix":
+        verdicts = [cell["covered"] for cell in result["cells"]]
+        return f"{sum(verdicts)} of {len(verdicts)} pairs of a dataset and a policy are covered."
+    if result["kind"] == "coverage":
+        rows = result["comparators"][-len(result["inputs"]["compare"]) :]
+        if len(rows) == 1:
+            return f"The data {'covers' if rows[0]['covered'] else 'does not cover'} {_names(rows)}."
+        return f"The data covers {sum(row['covered'] for row in rows)} of these {len(rows)} policies."
     if result["mean_return"] is None:
         return "A policy was learned, but it has no score."
     return f"The learned policy {standing(result['comparators'][0], result)} the policy that logged the data."
@@ -69,21 +89,27 @@ def headline(result: Fields) -> str:
 
 def verdict(result: Fields) -> list[str]:
     """The sentences under the headline."""
+    if result["kind"] == "matrix":
+        return []
+    if result["kind"] == "evaluation":
+        close = [{"name": name} for name in result["contenders"]]
+        why = result["recommended_reason"].removeprefix("The data cannot decide. ")
+        return [why + (f" The contenders are {_names(close)}." if len(close) > 1 else "")]
     rows = result["comparators"]
-    sentences = [_return_sentence(result)]
+    sentences = [_return_sentence(result)] if result["kind"] == "run" else []
     inside = [row for row in rows if row["covered"]]
     sentences.append(f"The data covers {_names(inside)}." if inside else "The data covers none of the comparators.")
-    if result["mean_return"] is not None and inside:
+    if result.get("mean_return") is not None and inside:
         groups: dict[str, list[Fields]] = {}
         for row in inside:
             groups.setdefault(standing(row, result), []).append(row)
         clauses = "; it ".join(f"{verb} {_names(group)}" for verb, group in groups.items())
         sentences[-1] += f" The learned policy {clauses}."
-    if outside := [row for row in rows if row["covered"] is False]:
+    if outside := [row for row in rows if not row["covered"]]:
         sentences.append(f"It does not cover {_names(outside)}, so no offline method is sure to do as well.")
-    if unknown := [row for row in rows if row["covered"] is None]:
-        sentences.append(f"Whether it covers {_names(unknown)} is unknown without an environment.")
-    if variants := result["penalty_variants"]:
+    if any(row["occupancy_source"] == "learned model" for row in rows):
+        sentences.append("With no environment, policies ran in the learned model, which cannot see outside the data.")
+    if variants := result.get("penalty_variants"):
         parts = " and ".join(f"{number(variant['mean_return'])} with {variant['name']}" for variant in variants)
         sentences.append(f"The same learner returns {parts}.")
     return sentences
@@ -91,7 +117,65 @@ def verdict(result: Fields) -> list[str]:
 
 def notes(result: Fields) -> list[str]:
     """The notes, and then each finding with its remedy."""
+    if result["kind"] == "matrix":
+        return []
     return [*result["notes"], *(f"{found['message']} {found['remedy']}" for found in result["findings"])]
+
+
+def table(result: Fields) -> list[list[str]]:
+    """The terminal's short table, headings first."""
+    if result["kind"] == "matrix":
+        lines = [
+            [policy, *(f"{condition(cell, 'times_floor')}× {covered(cell)}" for cell in cells)]
+            for policy, cells in by_policy(result).items()
+        ]
+        return [["Ĉ over the floor; covered", *result["datasets"]], *lines]
+    if result["kind"] == "evaluation":
+        rows = sorted(result["policies"], key=lambda row: row["place"])
+        columns = {"Estimate": [with_interval(row["estimates"], result["estimator"]) for row in rows]}
+        columns["Pessimistic"] = [number(row["estimates"]["pessimistic"]) for row in rows]
+        columns |= {"True": [number(row["discounted_return"]) for row in rows]} if result["accuracy"] else {}
+    else:
+        rows = result["comparators"]
+        columns = {"Return": [number(row["mean_return"]) for row in rows]}
+        if result["kind"] == "run":
+            columns["Suboptimality"] = [with_interval(row, "suboptimality") for row in rows]
+        else:
+            columns["Unsupported"] = [f"{row['unsupported_mass']:.1%}" for row in rows]
+    lines = [
+        [row["name"], condition(row), covered(row), *cells] for row, *cells in zip(rows, *columns.values(), strict=True)
+    ]
+    return [["Policy", "Ĉ", "Covered", *columns], *lines]
+
+
+def by_policy(result: Fields) -> dict[str, list[Fields]]:
+    """A matrix's cells."""
+    cells: dict[str, list[Fields]] = {}
+    for cell in result["cells"]:
+        cells.setdefault(cell["policy"], []).append(cell)
+    return cells
+
+
+def why_no_estimates(result: Fields) -> list[str]:
+    reasons = (row["estimates"].get(f"{key}_reason") for row in result["policies"] for key in ESTIMATORS)
+    return [why for why in dict.fromkeys(reasons) if why]
+
+
+def departure(row: Fields) -> str:
+    if row["leaves_data_at_step"] is not None:
+        return f"by step {row['leaves_data_at_step']}, a quarter of its steps are outside the data."
+    return "it stays within the data." if row["covered"] else "it relies on what the data seldom shows."
+
+
+def example(fields: Fields) -> str:
+    """One of the least covered directions, by the step that best stands for it."""
+    where = "; ".join(
+        f"{column['column']} = {number(column['value'])} (usually {' to '.join(map(number, column['usual']))})"
+        for column in fields["unusual_columns"]
+    )
+    parts = [f"{part} {fields[part]}" for part in ("observation", "action") if isinstance(fields[part], int)]
+    how = "Never logged" if fields["ratio"] is None else f"Relied on {number(fields['ratio'])} times more than logged"
+    return f"{how}, as at step {fields['step']}: {', '.join(filter(None, [*parts, where]))}."
 
 
 def description(summary: Fields) -> dict[str, str]:
@@ -122,15 +206,17 @@ def description(summary: Fields) -> dict[str, str]:
 def command(result: Fields) -> str:
     """The command line that repeats the run. Objects passed from Python appear as placeholders."""
     inputs, config = result["inputs"], result["config"]
+    name = "evaluate" if result["kind"] == "evaluation" else result["kind"]
     options = [("env", inputs["env"]), ("env-kwargs", inputs["env_kwargs"])]
     options += [("column", f"{role}={','.join(names)}") for role, names in inputs["columns"].items()]
-    options += [("compare", given or "COMPARATOR") for given in inputs["compare"]]
+    options += [("policy" if name == "evaluate" else "compare", given or "POLICY") for given in inputs["compare"]]
     options += [(name, config[name]) for name, default in _DEFAULTS.items() if config[name] != default]
     options += [("gamma", config["gamma"]), ("episodes", inputs["episodes"])]
     options += [("threshold", result["coverage"]["threshold"]), ("seed", config["seed"])]
     flags = [part for name, value in options if value is not None for part in (f"--{name}", str(value))]
     flags += ["--references", *map(str, inputs["references"])] if inputs["references"] else []
-    return shlex.join(["offline-lowrank", "run", inputs["dataset"] or "DATASET", *flags])
+    flags += [f"--{switch}" for switch in ("offline", "deterministic") if inputs[switch]]
+    return shlex.join(["offline-lowrank", name, inputs["dataset"] or "DATASET", *flags])
 
 
 def _return_sentence(result: Fields) -> str:

@@ -1,27 +1,28 @@
-"""A policy's value and occupancy, by the best route there is: a known MDP, an environment, or logs."""
+"""A policy's value and occupancy, by the best route there is: a known MDP, an environment, logs, or the model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from offline_lowrank.arrays import Array
+from offline_lowrank.assess.condition import relative_condition_number
+from offline_lowrank.assess.coverage import Reference
+from offline_lowrank.assess.occupancy import Occupancy, exact_occupancy, logged_occupancy
+from offline_lowrank.assess.offline.finite import InFiniteModel
+from offline_lowrank.assess.offline.neural import InNeuralModel
+from offline_lowrank.assess.statistics import Estimate, sample_mean
+from offline_lowrank.data.spaces import Discrete
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.envs.finite import FiniteMDP
 from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.envs.simulator import Simulator
-from offline_lowrank.evaluate.condition import relative_condition_number
-from offline_lowrank.evaluate.coverage import Occupancy, logged_occupancy
-from offline_lowrank.evaluate.statistics import Estimate, sample_mean
+from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.models.moments import second_moment
-from offline_lowrank.policies.protocol import Policy, act
+from offline_lowrank.policies.protocol import Policy, action_probabilities
 from offline_lowrank.progress import Progress
 
-LOGGED_STATES = "logged states"
-"""The route that tries a policy's actions at the data's states. It can show a policy uncovered, never covered."""
-
 _ACTION_DRAWS = 1000
-_MAX_STATES = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,13 +90,11 @@ class ByKnownMDP:
         return self.mdp.horizon
 
     def assess(self, name: str, policy: Policy) -> Assessment:
-        """Exact for a deterministic policy. A stochastic one's probabilities are estimated from its draws."""
-        states, actions = self.mdp.rewards.shape
-        asked = np.tile(np.arange(states), _ACTION_DRAWS)
-        pairs = asked * actions + act(policy, asked, self.data.action_space)
-        table = np.bincount(pairs, minlength=states * actions).reshape(states, actions) / _ACTION_DRAWS
+        """Exact, unless the policy's probabilities had to be estimated."""
+        space = Discrete(self.mdp.rewards.shape[1])
+        table, exact = action_probabilities(policy, np.arange(len(self.mdp.start)), space, _ACTION_DRAWS)
         assessment = self.assess_table(table)
-        if (table.max(axis=1) == 1).all():
+        if exact:
             return assessment
         plain, discounted = (Estimate(self.mdp.value(table, discount), None) for discount in (1.0, self.gamma))
         return Assessment(assessment.occupancy, Value("estimated", plain, discounted))
@@ -110,18 +109,27 @@ class ByKnownMDP:
             second_moment(self.mdp.features[states, actions], weights), logged.T @ logged / len(logged)
         )
         plain, discounted = (Estimate(self.mdp.value(table, discount), 0.0) for discount in (1.0, self.gamma))
-        return Assessment(Occupancy(states, actions, weights, "known MDP"), Value("exact", plain, discounted), exact)
+        by_step = self.mdp.visits_by_step(table, self.gamma)
+        occupancy = exact_occupancy(by_step, np.arange(len(table)), np.arange(table.shape[1]), "known MDP")
+        return Assessment(occupancy, Value("exact", plain, discounted), exact)
 
 
 @dataclass(frozen=True)
-class ByLogsAlone:
-    data: Transitions
-    held_out: Array
+class ByModel:
+    """Gives an occupancy and no value: the model's is an estimate, which `evaluate` reports as one."""
+
+    reference: Reference
     gamma: float
-    step_limit: int | None = None
+    horizon: int
+    seed: int
+    step_limit: int | None
+
+    def place(self, policy: Policy) -> InFiniteModel | InNeuralModel:
+        model = self.reference.model
+        if not isinstance(model, FiniteModel):
+            return InNeuralModel(self.reference, policy, self.gamma, self.horizon, self.seed)
+        table = action_probabilities(policy, model.cells.states, model.cells.action_space, _ACTION_DRAWS)[0]
+        return InFiniteModel(model, self.reference.data, table, self.gamma, self.horizon)
 
     def assess(self, name: str, policy: Policy) -> Assessment:
-        """No value, and only the first step by which the policy could leave the data."""
-        rows = np.flatnonzero(self.held_out)[:_MAX_STATES]
-        states = logged_occupancy(self.data, rows, self.gamma, LOGGED_STATES)
-        return Assessment(replace(states, actions=act(policy, states.observations, self.data.action_space)), None)
+        return Assessment(self.place(policy).occupancy(), None)

@@ -2,30 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from offline_lowrank.data.episodes import best_tenth, scored_episodes
-from offline_lowrank.data.origin import References
-from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.envs.finite import KnownTask
-from offline_lowrank.evaluate.assessment import (
-    LOGGED_STATES,
+from offline_lowrank.assess.assessment import (
     Assessment,
     Assessor,
     ByKnownMDP,
     Value,
     assess_episodes,
 )
-from offline_lowrank.evaluate.coverage import Coverage, Reach
-from offline_lowrank.evaluate.statistics import Estimate
+from offline_lowrank.assess.coverage import Coverage
+from offline_lowrank.assess.statistics import Estimate
+from offline_lowrank.data.episodes import best_tenth, scored_episodes
+from offline_lowrank.data.origin import References
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.envs.finite import KnownTask
 from offline_lowrank.policies.protocol import uniform_policy
 
 BEHAVIOUR = "behaviour"
 _SOURCES = ("exact", "rollout", "logged", "estimated")  # a difference takes the later of its two sources
-_VALUE_REASONS = ("return_reason", "score_reason", "suboptimality_reason")
 
 
 def default_comparators(
@@ -56,52 +54,52 @@ class Recorder:
     why_no_value: str
     intervals: bool
 
-    def value(self, value: Value | None) -> dict[str, Any]:
-        fields = self._estimate("mean_return", value.undiscounted if value else None)
-        fields |= self._estimate("discounted_return", value.discounted if value else None)
+    def value(self, assessment: Assessment) -> dict[str, Any]:
+        value, why = assessment.value, assessment.why_no_value or self.why_no_value
+        fields = self.estimate("mean_return", value.undiscounted if value else why)
+        fields |= self.estimate("discounted_return", value.discounted if value else why)
         fields["value_source"] = value.source if value else None
-        if value is None:
-            return fields | {"normalized_score": None, "normalized_score_reason": self.why_no_value}
-        if self.references is None:
-            return fields | {"normalized_score": None, "normalized_score_reason": self.why_no_references}
+        if value is None or self.references is None:
+            return fields | {
+                "normalized_score": None,
+                "normalized_score_reason": self.why_no_references if value else why,
+            }
         interval = fields["mean_return_interval"]
         return fields | {
             "normalized_score": self.references.score(value.undiscounted.mean),
             "normalized_score_interval": interval and [self.references.score(end) for end in interval],
         }
 
-    def reach(self, assessment: Assessment, reach: Reach | None = None) -> dict[str, Any]:
-        reach = reach or self.coverage.reach(assessment.occupancy)
-        route = assessment.occupancy.route
+    def floor(self) -> dict[str, Any]:
+        floor = self.coverage.floor
+        fields = _finite("condition_number", floor.condition_number) | {"unsupported_mass": floor.unsupported_mass}
+        return fields | {"condition_number_interval": floor.details["condition_number_interval"]}
+
+    def reach(self, assessment: Assessment, is_floor: bool = False) -> dict[str, Any]:
+        reach = self.coverage.floor if is_floor else self.coverage.reference.reach(assessment.occupancy)
         fields = _finite("condition_number", reach.condition_number)
         fields |= {"covered": self.coverage.covers(reach), "unsupported_mass": reach.unsupported_mass}
-        if fields["covered"] and route == LOGGED_STATES:
-            fields["covered"] = None
-            fields["covered_reason"] = (
-                "Its actions at logged states stay within the data, but without an environment "
-                "it is unknown where they lead."
-            )
         if assessment.exact_condition_number is not None:
             fields |= _finite("exact_condition_number", assessment.exact_condition_number)
-        return fields | {"occupancy_source": route}
+        return (
+            fields | {"occupancy_source": "held-out data" if is_floor else assessment.occupancy.route} | reach.details
+        )
 
-    def comparator(self, name: str, theirs: Assessment, ours: Value | None, is_floor: bool = False) -> dict[str, Any]:
-        if is_floor:
-            theirs = replace(theirs, occupancy=replace(theirs.occupancy, route="held-out data"))
-        fields = {"name": name} | self.reach(theirs, self.coverage.floor if is_floor else None)
-        fields |= self.value(theirs.value)
-        if theirs.value is None or ours is None:
-            fields |= self._estimate("suboptimality", None) | self._estimate("discounted_suboptimality", None)
-            if theirs.why_no_value:
-                fields |= {key: theirs.why_no_value for key in fields if key.endswith(_VALUE_REASONS)}
+    def comparator(self, name: str, theirs: Assessment, ours: Value | str, is_floor: bool = False) -> dict[str, Any]:
+        """`ours` is the learned policy's value, or why there is none."""
+        fields = {"name": name} | self.reach(theirs, is_floor) | self.value(theirs)
+        if theirs.value is None or isinstance(ours, str):
+            why = ours if isinstance(ours, str) else fields["mean_return_reason"]
+            fields |= self.estimate("suboptimality", why) | self.estimate("discounted_suboptimality", why)
             return fields | {"suboptimality_source": None}
-        fields |= self._estimate("suboptimality", theirs.value.undiscounted - ours.undiscounted)
-        fields |= self._estimate("discounted_suboptimality", theirs.value.discounted - ours.discounted)
+        fields |= self.estimate("suboptimality", theirs.value.undiscounted - ours.undiscounted)
+        fields |= self.estimate("discounted_suboptimality", theirs.value.discounted - ours.discounted)
         return fields | {"suboptimality_source": max(theirs.value.source, ours.source, key=_SOURCES.index)}
 
-    def _estimate(self, field: str, estimate: Estimate | None) -> dict[str, Any]:
-        if estimate is None:
-            return {field: None, f"{field}_reason": self.why_no_value, f"{field}_interval": None}
+    def estimate(self, field: str, estimate: Estimate | str) -> dict[str, Any]:
+        """A string says why there is no estimate."""
+        if isinstance(estimate, str):
+            return {field: None, f"{field}_reason": estimate, f"{field}_interval": None}
         interval = estimate.interval() if self.intervals else None
         if interval:
             return {field: estimate.mean, f"{field}_interval": list(interval)}

@@ -7,21 +7,28 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from offline_lowrank.algorithms import store
 from offline_lowrank.data import catalogue, locations
 from offline_lowrank.data.objects import read_object
 from offline_lowrank.data.roles import Roles
-from offline_lowrank.data.sources import is_table, read
+from offline_lowrank.data.sources import read
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.envs import demo
 from offline_lowrank.envs.finite import KnownTask
 from offline_lowrank.errors import InputError
+from offline_lowrank.policies.files import read_policy_file
+from offline_lowrank.policies.foreign import probability_table
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.progress import Progress, silent
 
 Location: TypeAlias = str | os.PathLike[str]
 Dataset: TypeAlias = Location | Transitions | Mapping[str, Any] | Any  # other libraries' objects are duck-typed
 Comparator: TypeAlias = Dataset | Policy
+Comparators: TypeAlias = Sequence[Comparator] | Mapping[str, Comparator]
+
+_WEIGHTS = "weights:"
 
 
 def dataset(
@@ -40,27 +47,39 @@ def dataset(
     return read(locations.locate(text), roles), None
 
 
-def comparator(given: Comparator, roles: Roles | None, download: bool, progress: Progress) -> Policy | Transitions:
-    """`roles` are the main dataset's, and apply to a comparator that is a table too."""
+def policy(given: Comparator, rng: np.random.Generator | None, weights: bool) -> Policy | None:
+    """None for what may be a dataset. With `weights`, or after `weights:`, a D4RL file is the policy inside it."""
     if callable(given):
         return given
-    if (text := typed(given)) is not None:
-        if os.path.exists(os.path.join(os.path.expanduser(text), store.MANIFEST)):
-            return store.read_policy(locations.locate(text))
-        if re.fullmatch(r"[\w.]+:[\w.]+", text) and not os.path.exists(text):
-            try:
-                return resolve_name(text)
-            except Exception as error:  # importing a user's module may raise anything
-                raise InputError(f"Cannot import the policy {text}: {error}.") from error
-    return dataset(given, roles if text is None or is_table(text) else None, download, progress)[0]
+    if isinstance(given, np.ndarray | list):
+        return probability_table(given, rng)
+    if (text := typed(given)) is None:
+        return None
+    if text.startswith(_WEIGHTS) and not os.path.exists(text):
+        if (inside := policy(locations.locate(text.removeprefix(_WEIGHTS)), rng, weights=True)) is None:
+            raise InputError(f"{text.removeprefix(_WEIGHTS)} holds no policy under metadata/policy.")
+        return inside
+    path = Path(os.path.expanduser(text))
+    if os.path.exists(path / store.MANIFEST):
+        return store.read_policy(path)
+    if re.fullmatch(r"[\w.]+:[\w.]+", text) and not os.path.exists(path):
+        try:
+            found = resolve_name(text)
+        except Exception as error:  # importing a user's module may raise anything
+            raise InputError(f"Cannot import the policy {text}: {error}.") from error
+        if not callable(found):
+            raise InputError(f"{text} is a {type(found).__name__}, not a callable.")
+        return found
+    path = path if os.path.exists(path) else locations.cache_path(text) or path
+    return read_policy_file(path, rng, weights) if os.path.isfile(path) else None
 
 
-def named(compare: Sequence[Comparator] | Mapping[str, Comparator]) -> list[tuple[str, Comparator]]:
+def named(compare: Comparators, noun: str = "policy") -> list[tuple[str, Comparator]]:
     if isinstance(compare, Mapping):
         return [(str(name), given) for name, given in compare.items()]
     if isinstance(compare, str) or not isinstance(compare, Sequence):
-        raise InputError("compare takes a list of comparators, or a mapping from names to comparators.")
-    return [(typed(given) or f"comparator {number}", given) for number, given in enumerate(compare, start=1)]
+        raise InputError("Give policies or datasets as a list, or as a mapping from their names.")
+    return [(typed(given) or f"{noun} {number}", given) for number, given in enumerate(compare, start=1)]
 
 
 def typed(source: object) -> str | None:

@@ -1,0 +1,1 @@
+"""The public functions. They import the heavy parts only when needed."""

@@ -1,0 +1,48 @@
+"""Reading, describing and converting datasets."""
+
+from pathlib import Path
+from typing import Any
+
+from offline_lowrank.api import names
+from offline_lowrank.api.names import Dataset, Location
+from offline_lowrank.data.roles import Roles
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.progress import Progress, silent
+
+
+def load(
+    source: Dataset, *, columns: Roles | None = None, download: bool = False, progress: Progress = silent
+) -> Transitions:
+    """Read a dataset.
+
+    `source` is a path, a Minari id, a D4RL id, "demo", a dict of arrays, a DataFrame, a Minari dataset or a d4rl
+    environment. `columns` says which columns of a table hold what, as in `{"observation": ["x", "y"]}`. With
+    `download`, an id that is not in its library's cache is fetched into it.
+    """
+    return names.dataset(source, columns, download, progress)[0]
+
+
+def inspect(dataset: Dataset, *, env: str | None = None) -> dict[str, Any]:
+    """A dataset's sizes, spaces, returns, environment, references and findings, as `inspect --json` prints them.
+
+    With `env`, the dataset is also checked against that environment.
+    """
+    from offline_lowrank.benchmark.inspection import inspection
+
+    return inspection(*names.dataset(dataset), env)
+
+
+def convert(dataset: Dataset, out: Location, *, to: str | None = None) -> list[str]:
+    """Write a dataset as "minari", "d4rl" or "parquet", by default as `out` is named. `out` must not exist.
+
+    Gives a sentence for each thing that the format cannot hold.
+    """
+    from offline_lowrank.data.writers import format_of, write
+
+    form = format_of(path := Path(out).expanduser(), to)
+    return write(load(dataset), path, form)
+
+
+def datasets() -> list[dict[str, Any]]:
+    """The known and the local ids, each with its `id`, its `source` and, if it is on this machine, its `path`."""
+    return names.known_datasets()

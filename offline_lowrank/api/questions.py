@@ -1,0 +1,180 @@
+"""Questions about policies trained anywhere. Arguments mean what they do in `run`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from offline_lowrank.algorithms.config import Config
+from offline_lowrank.api import names
+from offline_lowrank.api.names import Comparators, Dataset, Location
+from offline_lowrank.api.request import Request
+from offline_lowrank.api.results import Report
+from offline_lowrank.benchmark.questions import coverage_summary, evaluation_summary, matrix_summary
+from offline_lowrank.data.roles import Roles
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.errors import InputError
+from offline_lowrank.progress import Progress, silent
+
+
+def coverage(
+    dataset: Dataset,
+    compare: Comparators = (),
+    *,
+    columns: Roles | None = None,
+    download: bool = False,
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    offline: bool = False,
+    deterministic: bool = False,
+    model: str = "auto",
+    gamma: float | None = None,
+    effort: str = "default",
+    episodes: int = 20,
+    threshold: float = 10.0,
+    seed: int = 0,
+    device: str = "cpu",
+    cache: Location | None = None,
+    out: Location | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Whether the data covers each policy, and what it lacks for those that it does not.
+
+    Policies run in the environment if there is one and not `offline`, and else in the learned model.
+    """
+    request = Request(
+        dataset,
+        compare,
+        columns,
+        download,
+        env,
+        env_kwargs,
+        offline,
+        None,
+        gamma,
+        episodes,
+        threshold,
+        deterministic,
+        False,
+        names.folder(out),
+        progress,
+    )
+    resolved = request.resolve(Config(0, model=model, effort=effort, seed=seed, device=device))
+    return _saved(coverage_summary(*resolved, progress, names.folder(cache)) | {"inputs": request.inputs()}, out)
+
+
+def evaluate(
+    dataset: Dataset,
+    policies: Comparators,
+    *,
+    columns: Roles | None = None,
+    download: bool = False,
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    offline: bool = False,
+    deterministic: bool = False,
+    model: str = "auto",
+    gamma: float | None = None,
+    effort: str = "default",
+    episodes: int = 20,
+    threshold: float = 10.0,
+    seed: int = 0,
+    device: str = "cpu",
+    cache: Location | None = None,
+    out: Location | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Estimate each policy's discounted return from the data alone, and recommend one if the data can decide.
+
+    If there is an environment and not `offline`, the estimates are shown against the truth.
+    """
+    request = Request(
+        dataset,
+        policies,
+        columns,
+        download,
+        env,
+        env_kwargs,
+        offline,
+        None,
+        gamma,
+        episodes,
+        threshold,
+        deterministic,
+        True,
+        names.folder(out),
+        progress,
+    )
+    setting, config, protocol = request.resolve(Config(0, model=model, effort=effort, seed=seed, device=device))
+    _check_distinct(policies, "policy")
+    for name, policy in protocol.comparators:
+        if isinstance(policy, Transitions) and policy.origin.why_no_returns:
+            raise InputError(f"{name} cannot stand for a policy here. {policy.origin.why_no_returns}")
+    summary = evaluation_summary(setting, config, protocol, progress, names.folder(cache))
+    return _saved(summary | {"inputs": request.inputs()}, out)
+
+
+def matrix(
+    datasets: Sequence[Dataset] | Mapping[str, Dataset],
+    compare: Comparators,
+    *,
+    columns: Roles | None = None,
+    download: bool = False,
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    offline: bool = False,
+    deterministic: bool = False,
+    model: str = "auto",
+    gamma: float | None = None,
+    effort: str = "default",
+    episodes: int = 20,
+    threshold: float = 10.0,
+    seed: int = 0,
+    device: str = "cpu",
+    cache: Location | None = None,
+    out: Location | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """`coverage` of each policy by each dataset. Its `frame()` holds Ĉ in units of each dataset's floor."""
+    _check_distinct(datasets, "dataset")
+    _check_distinct(compare, "policy")
+    request = Request(
+        None,
+        compare,
+        columns,
+        download,
+        env,
+        env_kwargs,
+        offline,
+        None,
+        gamma,
+        episodes,
+        threshold,
+        deterministic,
+        False,
+        names.folder(out),
+        progress,
+    )
+    config = Config(0, model=model, effort=effort, seed=seed, device=device)
+    requests = {name: replace(request, dataset=given) for name, given in names.named(datasets, "dataset")}
+    for each in requests.values():  # all are checked before the first fit, and one at a time is held
+        each.resolve(config)
+    summaries = {
+        name: coverage_summary(*each.resolve(config), progress, names.folder(cache)) | {"inputs": each.inputs()}
+        for name, each in requests.items()
+    }
+    return _saved(matrix_summary(summaries, len(compare)), out)
+
+
+def _check_distinct(given: Comparators, noun: str) -> None:
+    listed = [name for name, _ in names.named(given, noun)]
+    if not listed:
+        raise InputError(f"Give at least one {noun}.")
+    if twice := [name for name in listed if listed.count(name) > 1]:
+        raise InputError(f"The {noun} {twice[0]} is given twice.")
+
+
+def _saved(summary: dict[str, Any], out: Location | None) -> Report:
+    report = Report(summary)
+    if out is not None:
+        report.save(out)
+    return report

@@ -1,0 +1,91 @@
+"""The arguments that the public functions share, resolved and checked before any fitting."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offline_lowrank.algorithms.config import Config, check_learnable, default_gamma
+from offline_lowrank.api import names
+from offline_lowrank.api.names import Comparators, Dataset
+from offline_lowrank.benchmark.inquiry import Protocol
+from offline_lowrank.benchmark.setting import Setting, checked_comparator, settle
+from offline_lowrank.data.roles import Roles
+from offline_lowrank.data.sources import is_table
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.errors import InputError
+from offline_lowrank.files import check_writable
+from offline_lowrank.policies.protocol import Policy
+from offline_lowrank.progress import Progress, silent
+
+_MAX_EPISODES = 100_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """With `weights`, a D4RL file among the comparators is the policy inside it, if it has one."""
+
+    dataset: Dataset
+    comparators: Comparators = ()
+    columns: Roles | None = None
+    download: bool = False
+    env: str | None = None
+    env_kwargs: Mapping[str, Any] | None = None
+    offline: bool = False
+    references: Sequence[float] | None = None
+    gamma: float | None = None
+    episodes: int = 20
+    threshold: float = 10.0
+    deterministic: bool = False
+    weights: bool = False
+    out: Path | None = None
+    progress: Progress = silent
+
+    def resolve(self, config: Config) -> tuple[Setting, Config, Protocol]:
+        """`config`'s γ is replaced by ours, or by the data's."""
+        if not (isinstance(self.episodes, Integral) and 1 <= self.episodes <= _MAX_EPISODES):
+            raise InputError(f"episodes must be a whole number from 1 to {_MAX_EPISODES}, not {self.episodes!r}.")
+        if not (isinstance(self.threshold, Real) and 1 <= self.threshold < float("inf")):
+            raise InputError(f"threshold must be a finite number from 1 up, not {self.threshold!r}.")
+        if self.gamma is not None:
+            config = replace(config, gamma=self.gamma)
+        if self.out is not None:
+            check_writable(self.out)
+        source = names.dataset(self.dataset, self.columns, self.download, self.progress)
+        setting = settle(*source, self.env, self.env_kwargs, self.references, self.offline)
+        if self.gamma is None:
+            config = replace(config, gamma=default_gamma(setting.data))
+        check_learnable(setting.data, config)
+        comparators = [
+            (name, checked_comparator(name, self._comparator(given, config.seed), setting.data))
+            for name, given in names.named(self.comparators)
+        ]
+        return setting, config, Protocol(int(self.episodes), float(self.threshold), comparators)
+
+    def inputs(self) -> dict[str, Any]:
+        """What was asked for, as `result.json` records it."""
+        roles = self.columns or {}
+        return {
+            "dataset": names.typed(self.dataset),
+            "columns": {role: [given] if isinstance(given, str) else list(given) for role, given in roles.items()},
+            "env": self.env,
+            "env_kwargs": json.dumps(dict(self.env_kwargs), default=repr) if self.env_kwargs else None,
+            "offline": bool(self.offline),
+            "references": None if self.references is None else list(map(float, self.references)),
+            "compare": [names.typed(given) for _, given in names.named(self.comparators)],
+            "deterministic": bool(self.deterministic),
+            "episodes": int(self.episodes),
+        }
+
+    def _comparator(self, given: Any, seed: int) -> Policy | Transitions:
+        """The main dataset's column names apply to a comparator that is a table too."""
+        rng = None if self.deterministic else np.random.default_rng(seed)
+        if (policy := names.policy(given, rng, self.weights)) is not None:
+            return policy
+        text = names.typed(given)
+        roles = self.columns if text is None or is_table(text) else None
+        return names.dataset(given, roles, self.download, self.progress)[0]

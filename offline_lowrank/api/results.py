@@ -1,0 +1,45 @@
+"""What the public functions return."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from offline_lowrank.algorithms import store
+from offline_lowrank.api.names import Location
+from offline_lowrank.files import json_bytes, write_files
+from offline_lowrank.policies.learned import LearnedPolicy
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """A command's findings. `summary` is what `result.json` holds."""
+
+    summary: dict[str, Any]
+
+    def frame(self) -> "pd.DataFrame":
+        """The report's main table."""
+        from offline_lowrank.report.frames import frame
+
+        return frame(self.summary)
+
+    def save(self, folder: Location) -> None:
+        """Write `report.html`, `result.json` and any policy. If interrupted, earlier ones stay as they were."""
+        write_files(Path(folder).expanduser(), self._files())
+
+    def _files(self) -> dict[str, bytes]:
+        from offline_lowrank.report.html import render
+
+        return {"report.html": render(self.summary).encode(), "result.json": json_bytes(self.summary)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Report):
+    """A report with the `policy` that was learned, which maps a batch of observations to actions."""
+
+    policy: LearnedPolicy
+
+    def _files(self) -> dict[str, bytes]:
+        return store.policy_files(self.policy) | super()._files()

@@ -1,0 +1,61 @@
+"""Weighted (observation, action) pairs that stand for a policy's discounted occupancy."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.transitions import Transitions
+
+SPANS = np.unique(np.append(0, np.round(2 ** np.arange(0, 30, 0.5)))).astype(int)
+"""The first steps of ever longer stretches of an episode, over which steps are pooled."""
+
+
+@dataclass(frozen=True, eq=False)
+class Occupancy:
+    """`episodes` numbers the independent samples, and is None where the weights are exact.
+
+    `lost` marks pairs that a model reached by way of one far outside the data, and so cannot vouch for.
+    """
+
+    observations: Array
+    actions: Array
+    weights: Array
+    steps: Array
+    route: str
+    episodes: Array | None = None
+    lost: Array | None = None
+
+    def thinned(self, count: int) -> "Occupancy":
+        """About `count` pairs at most, kept in proportion to their weights, with the same expected moments."""
+        if len(self.weights) <= count:
+            return self
+        chances = np.minimum(count * self.weights / self.weights.sum(), 1)
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
+        kept: dict[str, Any] = {
+            name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)
+        }
+        return replace(self, **kept | {"weights": kept["weights"] / chances[rows]})
+
+
+def logged_occupancy(data: Transitions, rows: Array, gamma: float, route: str) -> Occupancy:
+    """Live steps weighted by γᵗ. A run of rows that starts inside an episode counts t from its own start."""
+    steps = data.steps()[rows]
+    first = (steps == 0) | (np.diff(rows, prepend=-2) != 1)
+    position = np.arange(len(rows))
+    steps = position - np.maximum.accumulate(position * first)
+    weights = gamma ** steps.astype(float)
+    return Occupancy(data.observations[rows], data.actions[rows], weights, steps, route, data.episode_ids[rows])
+
+
+def exact_occupancy(visits: Iterable[Array], states: Array, actions: Array, route: str) -> Occupancy:
+    """visits: each step's γᵗ Pr(sₜ, aₜ), of shape (states, actions)."""
+    pooled: dict[int, Array] = {}
+    for step, weights in enumerate(visits):
+        start = int(SPANS[np.searchsorted(SPANS, step, side="right") - 1])
+        pooled[start] = pooled.get(start, 0) + weights
+    stacked = np.stack(list(pooled.values()))
+    span, state, action = np.nonzero(stacked)
+    return Occupancy(states[state], actions[action], stacked[span, state, action], np.array(list(pooled))[span], route)

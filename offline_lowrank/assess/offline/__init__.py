@@ -1,0 +1,1 @@
+"""Estimates of a policy's discounted return from the data alone."""

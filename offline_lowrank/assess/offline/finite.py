@@ -1,0 +1,84 @@
+"""A policy in a model of finite states: its occupancy and its values, by dynamic programming."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.assess.occupancy import Occupancy, exact_occupancy
+from offline_lowrank.assess.statistics import Estimate
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.models.finite import FiniteModel
+from offline_lowrank.planning.exact import penalty_costs
+from offline_lowrank.planning.penalty import Penalty
+
+
+@dataclass(frozen=True, eq=False)
+class InFiniteModel:
+    """`policy`: probabilities (states, actions) over the model's states. Episodes start as the logged ones do."""
+
+    model: FiniteModel
+    data: Transitions
+    policy: Array
+    gamma: float
+    horizon: int
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.searchsorted(self.model.cells.states, self.data.observations[self.data.episode_starts()])
+
+    def occupancy(self) -> Occupancy:
+        """Whatever takes a pair that was never logged stays there, until it ends at the data's average rate."""
+        cells = self.model.cells
+        actions = cells.action_space.start + np.arange(cells.action_space.n)
+        return exact_occupancy(self._visits(), cells.states, actions, "learned model")
+
+    def value(self) -> Estimate:
+        """A pair that was never logged gets the average reward and outcome. The error is by the delta method."""
+        cells, data = self.model.cells, self.data
+        values = np.append((self.policy * self.action_values).sum(axis=1), 0)
+        cell, outcome = cells.find(data.observations, data.actions), cells.outcome(data, np.arange(len(data)))
+        expected = self.model.expect(values)[cell]
+        backups = data.rewards + self.gamma * np.where(outcome >= 0, values[outcome], expected)
+        surprises = backups - (np.bincount(cell, backups) / cells.counts)[cell]
+        reliance = sum(self._visits(), np.zeros_like(self.policy))[cells.state, cells.action] / cells.counts
+        # A cell's own mean hides part of its rows' spread, and all of it where it has one row.
+        spread = np.sqrt(cells.counts / np.maximum(cells.counts - 1, 1))
+        at_starts = values[self._starts]
+        influence = np.bincount(data.episode_ids, (reliance * spread)[cell] * surprises)
+        influence += (at_starts - at_starts.mean()) / data.episodes
+        single = np.square(reliance[cells.counts == 1]).sum() * np.square(surprises).mean()
+        return Estimate(float(at_starts.mean()), float(np.square(influence).sum() + single), max(data.episodes - 1, 1))
+
+    def pessimistic_value(self, penalty: Penalty) -> Estimate:
+        scores = self._backed_up(penalty_costs(self.model, penalty, self.gamma), penalty.scale.lowest)
+        return replace(self.value(), mean=float((self.policy * scores).sum(axis=1)[self._starts].mean()))
+
+    @cached_property
+    def action_values(self) -> Array:
+        """Q at the first step: (states, actions)."""
+        return self._backed_up(np.zeros_like(self.policy), -np.inf)
+
+    def _backed_up(self, costs: Array, lowest: float) -> Array:
+        cells, values = self.model.cells, np.zeros(len(self.policy) + 1)
+        average_reward = cells.counts @ self.model.rewards / cells.counts.sum()
+        for left in range(1, self.horizon + 1):
+            scores = np.full(costs.shape, average_reward + self.gamma * cells.marginal @ values)
+            scores[cells.state, cells.action] = self.model.rewards + self.gamma * self.model.expect(values)
+            scores = np.maximum(scores - costs, lowest * (1 - self.gamma**left))
+            values[:-1] = (self.policy * scores).sum(axis=1)
+        return scores
+
+    def _visits(self) -> Iterator[Array]:
+        cells = self.model.cells
+        states = np.bincount(self._starts, minlength=len(self.policy)) / len(self._starts)
+        stuck = np.zeros_like(self.policy)
+        for step in range(self.horizon):
+            pairs = states[:, None] * self.policy + stuck * (1 - cells.marginal[-1])
+            yield self.gamma**step * pairs
+            logged, stuck = pairs[cells.state, cells.action], pairs.copy()
+            stuck[cells.state, cells.action] = 0
+            outcomes = (logged @ self.model.cell_features) @ self.model.emissions
+            states = (outcomes + max(logged.sum() - outcomes.sum(), 0) * cells.marginal)[:-1]

@@ -1,0 +1,128 @@
+"""Policies trained elsewhere, held as numbers. Each is sampled with its `rng`, or takes its mode if that is None."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.spaces import Discrete, Space, as_vectors
+from offline_lowrank.errors import InputError
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda values: np.maximum(values, 0),
+    "tanh": np.tanh,
+    "none": lambda values: values,
+}
+OUTPUTS = ("argmax", "clip", "tanh")
+_LOG_SPREADS = (-20.0, 2.0)  # SAC's bounds, which its files do not store
+
+
+@dataclass(frozen=True, eq=False)
+class Perceptron:
+    """`layers`: (weight (out, in), bias) pairs. Gaussian noise comes before the output's `tanh` or `clip`.
+
+    `log_spread` is None, a vector, or a further layer on the last hidden one.
+    """
+
+    layers: list[tuple[Array, Array]]
+    activation: str
+    output: str
+    log_spread: Array | tuple[Array, Array] | None = None
+    low: Array | float = -1.0
+    high: Array | float = 1.0
+    mean: Array | float = 0.0
+    deviation: Array | float = 1.0
+    clip: float = math.inf
+    rng: np.random.Generator | None = field(default=None, repr=False)
+
+    @property
+    def inputs(self) -> int:
+        return int(self.layers[0][0].shape[1])
+
+    def __str__(self) -> str:
+        width = len(self.layers[-1][1])
+        actions = f"one of {width} actions" if self.output == "argmax" else f"vectors of length {width}"
+        return f"vectors of length {self.inputs} to {actions}"
+
+    def fits(self, observations: Space, actions: Space) -> bool:
+        alike = isinstance(actions, Discrete) == (self.output == "argmax")
+        return alike and (self.inputs, len(self.layers[-1][1])) == (observations.width, actions.width)
+
+    def __call__(self, observations: Any) -> Array:
+        centres, log_spreads = self._forward(observations)
+        if self.output == "argmax":
+            return centres.argmax(axis=1)
+        if self.rng and log_spreads is not None:
+            centres = centres + np.exp(log_spreads) * self.rng.standard_normal(centres.shape)
+        if self.output == "tanh":
+            centres = self.low + (np.tanh(centres) + 1) / 2 * (self.high - self.low)
+        return np.clip(centres, self.low, self.high).astype(np.float32)
+
+    def log_densities(self, observations: Array, actions: Array) -> Array | None:
+        """None unless the actions have a density: a clipped or deterministic policy's do not."""
+        centres, log_spreads = self._forward(observations)
+        if self.output != "tanh" or log_spreads is None or self.rng is None:
+            return None
+        reach = (self.high - self.low) / 2
+        squashed = ((actions.astype(float) - self.low) / reach - 1).clip(-1 + 1e-7, 1 - 1e-7)
+        normal = -0.5 * ((np.arctanh(squashed) - centres) / np.exp(log_spreads)) ** 2 - log_spreads
+        return (normal - np.log(math.sqrt(2 * math.pi) * reach * (1 - squashed**2 + 1e-6))).sum(axis=1)
+
+    def _forward(self, observations: Any) -> tuple[Array, Array | None]:
+        hidden = np.asarray(observations, dtype=np.float32)
+        if hidden.ndim == 1 and np.asarray(observations).dtype.kind in "iu":
+            hidden = as_vectors(hidden, Discrete(self.inputs))
+        if hidden.ndim < 2 or hidden[0].size != self.inputs:
+            raise InputError(f"The policy takes a batch of shape (rows, {self.inputs}), not {hidden.shape}.")
+        hidden = np.clip((hidden.reshape(len(hidden), -1) - self.mean) / self.deviation, -self.clip, self.clip)
+        for weight, bias in self.layers[:-1]:
+            hidden = ACTIVATIONS[self.activation](hidden @ weight.T + bias)
+        log_spreads = self.log_spread
+        if isinstance(log_spreads, tuple):
+            log_spreads = np.clip(hidden @ log_spreads[0].T + log_spreads[1], *_LOG_SPREADS)
+        return hidden @ self.layers[-1][0].T + self.layers[-1][1], log_spreads
+
+
+@dataclass(frozen=True, eq=False)
+class ProbabilityTable:
+    """`table`: (states, actions), for the states and actions from `starts` up."""
+
+    table: Array
+    rng: np.random.Generator | None = field(default=None, repr=False)
+    starts: tuple[int, int] = (0, 0)
+
+    def __str__(self) -> str:
+        return "{} states to {} actions".format(*self.table.shape)
+
+    def fits(self, observations: Space, actions: Space) -> bool:
+        finite = isinstance(observations, Discrete) and isinstance(actions, Discrete)
+        return finite and self.table.shape == (observations.width, actions.width)
+
+    def probabilities(self, observations: Any) -> Array:
+        rows = self.table[Discrete(len(self.table), self.starts[0]).flatten(observations) - self.starts[0]]
+        return rows if self.rng else np.eye(rows.shape[1])[rows.argmax(axis=1)]
+
+    def __call__(self, observations: Any) -> Array:
+        rows = self.probabilities(observations)
+        return self.starts[1] + (draw(rows, self.rng) if self.rng else rows.argmax(axis=1))
+
+
+def probability_table(values: Any, rng: np.random.Generator | None) -> ProbabilityTable:
+    """A row of zeros, as tables have for states where episodes are over, is taken as uniform."""
+    table = np.asarray(values)
+    if table.ndim != 2 or table.dtype.kind not in "biuf" or not table.size:
+        raise InputError(f"A table of action probabilities has shape (states, actions), not {table.shape}.")
+    sums = table.sum(axis=1, dtype=float)
+    if (wrong := ~((table >= 0).all(axis=1) & ((sums == 0) | (np.abs(sums - 1) <= 0.011)))).any():
+        raise InputError(f"Row {wrong.argmax()} of the table is not probabilities: it sums to {sums[wrong][0]:g}.")
+    table = table + (sums == 0)[:, None] * 1.0
+    return ProbabilityTable(table / table.sum(axis=1, keepdims=True), rng)
+
+
+def draw(probabilities: Array, rng: np.random.Generator) -> Array:
+    """One column from each row."""
+    cumulative = probabilities.cumsum(axis=1)
+    return (cumulative <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(axis=1)

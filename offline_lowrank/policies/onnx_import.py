@@ -1,0 +1,45 @@
+"""An ONNX graph from a batch of observations to actions, as d3rlpy and `export` write them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.errors import InputError
+
+_TYPES = {"tensor(double)": np.float64, "tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(uint8)": np.uint8}
+
+
+class OnnxPolicy:
+    def __init__(self, path: Path) -> None:
+        try:
+            import onnxruntime
+        except ImportError as error:
+            raise InputError("Reading ONNX needs onnxruntime: install the 'onnx' extra.") from error
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        try:
+            self._session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's exceptions have no common class
+            raise InputError(f"Cannot read {path} as ONNX: {' '.join(str(error).split())[:300]}") from error
+        if len(inputs := self._session.get_inputs()) != 1:
+            raise InputError(f"{path} has {len(inputs)} inputs; a policy takes one, the observations.")
+        self._input = inputs[0]
+
+    def __str__(self) -> str:
+        return f"batches of shape {self._input.shape} to {self._session.get_outputs()[0].shape}"
+
+    def __call__(self, observations: Any) -> Array:
+        batch = np.asarray(observations, dtype=_TYPES.get(self._input.type, np.float32))
+        batch = batch.reshape(len(batch), *(size if isinstance(size, int) else -1 for size in self._input.shape[1:]))
+        if not isinstance(size := self._input.shape[0], int):
+            return self._run(batch)
+        # d3rlpy fixes the batch size.
+        parts = (
+            np.resize(batch[start : start + size], (size, *batch.shape[1:])) for start in range(0, len(batch), size)
+        )
+        return np.concatenate([np.atleast_1d(self._run(part)) for part in parts])[: len(batch)]
+
+    def _run(self, batch: Array) -> Array:
+        return self._session.run(None, {self._input.name: batch})[0]
