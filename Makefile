@@ -23,5 +23,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.extras: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[mujoco,box2d,arrow,onnx,dev]'
+	$(INSTALL) '.[mujoco,box2d,arrow,sepsis,dask,onnx,dev]'
 	touch $@ .venv/.base

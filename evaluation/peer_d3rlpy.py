@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from suite import LOCOMOTION, RESULTS, Job, find
+from suite import LOCOMOTION, RESULTS, SEED, Job, find
 
 import offline_lowrank
 from offline_lowrank.assess.statistics import sample_mean
@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="+", help="folders that hold the datasets")
     parser.add_argument("--dataset", choices=LOCOMOTION, default="hopper-medium")
     parser.add_argument("--seconds", type=float, required=True, help="how long to train")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--python", default=".venv-d3rlpy/bin/python")
     parser.add_argument("--out", type=Path, default=RESULTS)
     options = parser.parse_args()

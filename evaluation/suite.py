@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 RESULTS = Path(__file__).parent / "results"
+SEED = 10  # the first seed; no default was tuned on it or on the next two
 
 TASKS = {"hopper": "Hopper-v4", "walker2d": "Walker2d-v4", "halfcheetah": "HalfCheetah-v4"}
 LOCOMOTION = {f"{task}-{kind}": env for kind in ("medium", "mixed", "medium-expert") for task, env in TASKS.items()}
@@ -47,18 +48,18 @@ class Job(NamedTuple):
 
 
 def _seeds(dataset: str) -> range:
-    return range(3 if dataset in CLASSIC or dataset.endswith("-medium") else 1)
+    return range(SEED, SEED + (3 if dataset in CLASSIC or dataset.endswith("-medium") else 1))
 
 
 GROUPS = {
     "main": [Job(dataset, "rep-lcb", seed) for dataset in ENVS for seed in _seeds(dataset)],
     "cloning": [Job(dataset, "bc", seed) for dataset in ENVS for seed in _seeds(dataset)],
     "ablations": [
-        Job(dataset, method, 0) for dataset in ABLATED for method in ("no-elliptical", "no-support", "untrained")
+        Job(dataset, method, SEED) for dataset in ABLATED for method in ("no-elliptical", "no-support", "untrained")
     ],
-    "units": [Job(dataset, change, 0) for dataset in CLASSIC for change in CHANGES],
-    "scale": [Job("hopper-medium", method, 0) for method in ("quick", "thorough", TILED)],
-    "baselines": [Job(dataset, method, 0) for method in ("bc-top10", "iql") for dataset in ENVS],
+    "units": [Job(dataset, change, SEED) for dataset in CLASSIC for change in CHANGES],
+    "scale": [Job("hopper-medium", method, SEED) for method in ("quick", "thorough", TILED)],
+    "baselines": [Job(dataset, method, SEED) for method in ("bc-top10", "iql") for dataset in ENVS],
 }
 
 

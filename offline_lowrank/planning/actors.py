@@ -17,7 +17,7 @@ _MEMORY = 0.97
 _STATES_A_STEP = 512
 
 _CONTINUOUS_RATE = 1e-3
-_NOISE = 0.5  # of the proposal's mean spread
+_NOISE = 1.0  # of the proposal's mean spread
 _LEAST_SPREAD = 0.25  # likewise
 _RADIUS = 0.5
 _LEAST_PULL = (0.4, 1.0)  # with much data and with little; in between it goes as 1/√n

@@ -11,7 +11,7 @@ from offline_lowrank.models.gaussian import NOISE, GaussianModel
 from offline_lowrank.planning.penalty import CAP, Penalty, whitening
 from offline_lowrank.planning.values import TRACE, Values, lambda_returns
 
-_STEPS = 12
+STEPS = 12
 
 
 class Rollout(NamedTuple):
@@ -56,7 +56,7 @@ class Imagination:
     def roll_out(self, starts: Tensor, choose: Callable[[Tensor], Tensor], values: Values) -> Rollout:
         """Follow `choose` from each start. The returns are differentiable through the model."""
         states, rewards, going_on = [starts], [], []
-        for _ in range(_STEPS):
+        for _ in range(STEPS):
             successors, reward, goes_on = self.step(states[-1], choose(states[-1]), NOISE)
             states.append(successors)
             rewards.append(reward)

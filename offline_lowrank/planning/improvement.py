@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +11,7 @@ from offline_lowrank.models.network import Network
 from offline_lowrank.models.soap import Soap
 from offline_lowrank.models.trainer import gradients
 from offline_lowrank.planning.actors import ContinuousActor, DiscreteActor
-from offline_lowrank.planning.imagination import Imagination, Rollout
+from offline_lowrank.planning.imagination import STEPS, Imagination, Rollout
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.proposal import better_rows, clone
 from offline_lowrank.planning.values import Values, fit_logged_values
@@ -19,6 +20,7 @@ _ROUNDS = 500
 _EPOCHS = 2
 _LANES = 128
 _CARRIED_ON = 0.5  # the share of rollouts that go on from where the last round left them
+_WHOLE_LANES = 38  # these play whole episodes from logged starts, which are few among the rows and easy to get wrong
 _VALUE_RATE = 3e-3
 _TARGET_RATE = 0.3
 
@@ -41,10 +43,13 @@ def improve(world: Imagination, proposal: Network, values: Values, support: bool
     critic, target = (replace(values, network=values.network.copy()) for _ in range(2))
     optimiser = Soap(critic.network, _VALUE_RATE, int(2.2 * rounds))
     rollout: Rollout | None = None
+    firsts, chances = trainer.data.episode_starts(), np.full(_LANES, _CARRIED_ON)
+    chances[:_WHOLE_LANES] = world.gamma ** (2 * STEPS)
     for done in range(rounds):
-        starts = trainer.states(trainer.data.observations[trainer.draw(count=_LANES)])
+        rows = np.append(trainer.draw(firsts, _WHOLE_LANES), trainer.draw(count=_LANES - _WHOLE_LANES))
+        starts = trainer.states(trainer.data.observations[rows])
         if rollout is not None:
-            carried_on = trainer.tensor(trainer.rng.random(_LANES)) < _CARRIED_ON * rollout.alive[-1]
+            carried_on = trainer.tensor(trainer.rng.random(_LANES)) < trainer.tensor(chances) * rollout.alive[-1]
             starts = torch.where(carried_on[:, None], rollout.states[-1], starts)
         rollout = world.roll_out(starts, actor.choose, target) if done < warm_up else actor.improve(starts, target)
         steps = [part.detach().flatten(0, 1) for part in rollout]

@@ -12,7 +12,8 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.planning.penalty import Penalty, elliptical_width
 from offline_lowrank.policies.protocol import Policy, act
 
-_LANES = 100
+_LANES = (100, 2000)
+_ROWS = 40_000
 _OVER = 1e-3  # the chance of being alive below which a rollout stops
 
 
@@ -30,7 +31,8 @@ class InNeuralModel:
         data: Transitions = reference.data
         assert isinstance(model, Simulates)
         self._reference, self._gamma = reference, gamma
-        observations, alive = data.observations[rng.choice(data.episode_starts(), _LANES)], np.ones(_LANES)
+        starts = np.resize(rng.permutation(data.episode_starts()), int(np.clip(_ROWS // horizon, *_LANES)))
+        observations, alive = data.observations[starts], np.ones(len(starts))
         steps: list[tuple[Array, ...]] = []
         while len(steps) < horizon and alive.max() > _OVER:
             actions = act(policy, observations, data.action_space)
@@ -63,6 +65,6 @@ class InNeuralModel:
         """Each step hands the share 1 − exp(−b̂) of what remains over to the lowest return, as in planning."""
         widths = elliptical_width(self._reference.model.features(*self._pairs()), penalty.covariance)
         kept = np.exp(-penalty.of_width(widths.reshape(self._alive.shape)) / penalty.scale.range)
-        trusted = self._alive * np.vstack([np.ones(_LANES), kept.cumprod(axis=0)[:-1]])
+        trusted = self._alive * np.vstack([np.ones_like(kept[0]), kept.cumprod(axis=0)[:-1]])
         lowest = penalty.scale.lowest * (1 - self._gamma ** (self._horizon - np.arange(len(kept))))[:, None]
         return sample_mean((self._discounts * trusted * (kept * self._rewards + (1 - kept) * lowest)).sum(axis=0))
