@@ -6,11 +6,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
-from changes import changed, tiled
+from changes import changed
 from measurement import measure
 from suite import CHANGES, ENVS, GROUPS, METHODS, RESULTS, TILED, Job, find
 
 import offline_lowrank
+from offline_lowrank.data.transitions import joined
 from offline_lowrank.files import json_bytes, write_files
 
 
@@ -23,7 +24,7 @@ def run_job(job: Job, source: Path, results: Path, jobs: int, cache: Path | None
         if job.method in CHANGES:
             data, env = changed(data, env, job.method)
         elif job.method == TILED:
-            data = tiled(data, 10)
+            data = joined([data] * 10)
         result = offline_lowrank.run(data, env=env, seed=job.seed, cache=cache, **METHODS.get(job.method, {}))
         measured.time_actions(result.policy, data.observations)
     path = job.path(results)

@@ -1,4 +1,4 @@
-"""The same task in other units, and the same data many times over."""
+"""The same task in other units."""
 
 from typing import Any
 
@@ -29,10 +29,3 @@ def changed(data: Transitions, env_id: str, change: str) -> tuple[Transitions, s
     columns |= {name: disguise(columns[name]) for name in ("observations", "next_observations")}
     columns["rewards"] = data.rewards * (1000 if change == "rewards-x1000" else 1)
     return Transitions(**columns), f"Changed{env_id}"
-
-
-def tiled(data: Transitions, copies: int) -> Transitions:
-    """The data must end at the end of an episode."""
-    return Transitions(
-        **{name: np.concatenate([getattr(data, name)] * copies) for name in COLUMNS if name != "episode_ids"}
-    )

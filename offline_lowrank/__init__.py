@@ -11,27 +11,36 @@ from offline_lowrank.errors import InputError
 if TYPE_CHECKING:
     from offline_lowrank.api.data import convert, datasets, inspect, load
     from offline_lowrank.api.learning import export, load_policy, run
+    from offline_lowrank.api.online import collect, explore, register_envs
     from offline_lowrank.api.questions import coverage, evaluate, matrix
-    from offline_lowrank.api.results import Report, Result
+    from offline_lowrank.api.results import Exploration, Report, Result
     from offline_lowrank.data.transitions import Transitions
+    from offline_lowrank.models.candidates import Candidates
+    from offline_lowrank.models.linear import ModelClass
 
 __all__ = [
+    "Candidates",
+    "Exploration",
     "InputError",
+    "ModelClass",
     "Report",
     "Result",
     "Transitions",
+    "collect",
     "convert",
     "coverage",
     "datasets",
     "evaluate",
+    "explore",
     "export",
     "inspect",
     "load",
     "load_policy",
     "matrix",
+    "register_envs",
     "run",
 ]
-_MODULES = ("data", "results", "learning", "questions")
+_MODULES = ("data", "names", "results", "learning", "questions", "online")
 
 
 def __getattr__(name: str) -> Any:

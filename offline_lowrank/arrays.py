@@ -1,8 +1,9 @@
-"""Array typing and blockwise passes over rows."""
+"""Array typing, blockwise passes over rows, and the scaling of columns."""
 
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -13,3 +14,10 @@ BLOCK_ROWS = 16_384
 def blocks(rows: int) -> Iterator[slice]:
     """Consecutive slices of `range(rows)`, so that a pass over a dataset needs little memory."""
     return (slice(start, min(start + BLOCK_ROWS, rows)) for start in range(0, rows, BLOCK_ROWS))
+
+
+def standardisation(values: Array) -> tuple[Array, Array]:
+    """Each column's mean and 1/deviation; the latter is 0 for a constant column. values: (rows, columns)."""
+    mean, deviation = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
+    varies = deviation > 1e-7 * np.abs(mean) + 1e-30
+    return mean.astype(np.float32), (varies / np.where(varies, deviation, 1)).astype(np.float32)

@@ -77,6 +77,8 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def _stage_and_swap(folder: Path, staging: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
+        for parent in (staging, folder):
+            (parent / name).parent.mkdir(exist_ok=True)
         with (staging / name).open("wb") as file:
             file.write(content)
             file.flush()

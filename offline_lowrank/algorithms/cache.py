@@ -16,6 +16,8 @@ from offline_lowrank.data.transitions import Transitions, fingerprint
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import write_files
 from offline_lowrank.models.cells import Cells
+from offline_lowrank.models.codebook import Codebook
+from offline_lowrank.models.decoded import fit_decoded
 from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.models.selection import Selection
@@ -40,6 +42,7 @@ def write(path: Path, selection: Selection, moments: Array, seconds: float) -> N
     model = selection.model
     if isinstance(model, FiniteModel):
         tensors = {} if model.one_hot else {name: getattr(model, name) for name in _FINITE}
+        tensors = vars(model.cells.codebook) if model.cells.codebook else tensors
     else:
         from offline_lowrank.models.neural_state import state_of
 
@@ -60,10 +63,13 @@ def read(path: Path, data: Transitions, trainer: "Trainer | None") -> tuple[Sele
             fields = json.loads(file.metadata()["fields"])
         tensors = safetensors.numpy.load_file(path)
         model: Model
-        if trainer:
+        if "centres" in tensors:
+            codebook = Codebook(*(tensors[name] for name in ("mean", "gain", "centres", "whitening")))
+            model = fit_decoded(Cells(data, np.arange(len(data)), codebook))
+        elif trainer:
             from offline_lowrank.models.neural_state import restored
 
-            model = restored(fields["model"], fields["rank"], trainer, tensors)
+            model = restored(fields["rank"], trainer, tensors)
         elif fields["model"] == "tabular":
             model = fit_tabular(Cells(data, np.arange(len(data))))
         else:

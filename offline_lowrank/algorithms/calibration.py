@@ -1,5 +1,7 @@
 """Setting the penalty's α and λ from the data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from offline_lowrank.algorithms.config import Config
@@ -13,6 +15,7 @@ from offline_lowrank.planning.exact import backup_noise
 from offline_lowrank.planning.penalty import Penalty, theory_constants, value_scale
 
 _NEURAL_RIDGE = 1e-6  # of the mean eigenvalue
+_BONUS = 0.5
 _MEAN_REWARDS = 3.0
 _SMALL_ERROR = 0.07  # of the spread of a step
 
@@ -29,6 +32,7 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
     ridge = 1.0 if isinstance(model, FiniteModel) else _NEURAL_RIDGE * float(np.trace(moment)) / len(moment)
     allowance, proportional, doubt = 0.0, False, 1.0
     if config.alpha == "theory":
+        # REP-UCB's uniform actions make its |A| the same as ω.
         omega = estimate_omega(data) or 0.0
         alpha, ridge = theory_constants(model.rank, model.parameter_count, omega, config.gamma)
     elif config.alpha != "auto":
@@ -45,7 +49,13 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
         proportional = True
     support = config.alpha != 0 and config.penalty != "elliptical"
     alpha *= config.penalty != "support"
-    return Penalty(alpha, moment + ridge * identity, ridge, scale, allowance, support, proportional, doubt)
+    return Penalty(alpha, moment + ridge * identity, ridge, scale, allowance, support, proportional, doubt=doubt)
+
+
+def bonus(model: Model, moment: Array, data: Transitions, config: Config) -> Penalty:
+    """REP-UCB's b̂. It is no standard error by default: an untried pair may hide a reward larger than any seen."""
+    alpha = _BONUS if config.alpha == "auto" else config.alpha
+    return replace(calibrate(model, moment, data, replace(config, alpha=alpha, penalty="elliptical")), optimistic=True)
 
 
 def estimate_omega(data: Transitions) -> float | None:

@@ -4,14 +4,17 @@ import math
 import re
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal
+from typing import Any, Literal
 
 from offline_lowrank.data.spaces import MAX_NETWORK_INPUTS, Box, Discrete, has_text
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
+from offline_lowrank.imports import imported
+from offline_lowrank.models.candidates import Candidates
+from offline_lowrank.models.linear import Linear, ModelClass
 
 ALGORITHMS = ("rep-lcb", "rep-lcb-untrained", "bc", "bc-top10", "iql")
-MODELS = ("auto", "tabular", "latent", "gaussian")
+MODELS = ("auto", "tabular", "latent", "linear", "gaussian")
 PENALTIES = ("both", "elliptical", "support")
 EFFORTS = {"quick": 0.25, "default": 1.0, "thorough": 3.0}
 MAX_ACTIONS = 1024
@@ -24,17 +27,21 @@ class Config:
 
     gamma: float
     algorithm: str = "rep-lcb"
-    model: str = "auto"
+    model: Any = "auto"  # a name, once checked
     alpha: float | Literal["auto", "theory"] = "auto"
     penalty: str = "both"
     effort: str = "default"
     seed: int = 0
     device: str = "cpu"
+    plugin: ModelClass | Candidates | None = None
 
     def __post_init__(self) -> None:
+        if self.plugin is None and (not isinstance(self.model, str) or ":" in self.model):
+            for name, value in zip(("model", "plugin"), _plugged(self.model), strict=True):
+                object.__setattr__(self, name, value)
         for name, allowed in {
             "algorithm": ALGORITHMS,
-            "model": MODELS,
+            "model": (self.model,) if self.plugin else MODELS,
             "penalty": PENALTIES,
             "effort": EFFORTS,
         }.items():
@@ -52,6 +59,20 @@ class Config:
         object.__setattr__(self, "gamma", float(self.gamma))
         object.__setattr__(self, "seed", int(self.seed))
         object.__setattr__(self, "alpha", self.alpha if isinstance(self.alpha, str) else float(self.alpha))
+
+    def fields(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "plugin"}
+
+
+def _plugged(given: Any) -> tuple[str, ModelClass | Candidates]:
+    """A user's model class, or function of features, with a name for it."""
+    found = imported(given, "model") if isinstance(given, str) else given
+    name = given if isinstance(given, str) else None
+    if isinstance(found, ModelClass | Candidates) and not isinstance(found, type):
+        return name or type(found).__name__.lower(), found
+    if not callable(found) or isinstance(found, type):
+        raise InputError(f"A model is a name, a function of features or an object with a fit method, not {given!r}.")
+    return name or "linear", Linear(found)
 
 
 def _check_device(device: str) -> None:
@@ -93,8 +114,16 @@ def check_learnable(data: Transitions, config: Config) -> None:
         raise InputError(
             f"The tabular model needs discrete observations and actions, not {observations} and {actions}."
         )
-    if config.model == "latent" and not isinstance(actions, Discrete):
-        raise InputError(f"The latent model needs discrete actions, not {actions}.")
+    if (config.plugin or config.model in ("latent", "linear")) and not isinstance(actions, Discrete):
+        raise InputError(f"The {config.model} model needs discrete actions, not {actions}.")
+    if isinstance(config.plugin, Candidates):
+        config.plugin._check(data)
+    elif (
+        config.plugin is None
+        and config.model == "linear"
+        and (observations.width + 1) * actions.width > MAX_NETWORK_INPUTS
+    ):
+        raise InputError(f"The default linear features would pass the limit of {MAX_NETWORK_INPUTS}. Give your own.")
     if config.algorithm == "rep-lcb-untrained" and config.model not in ("auto", "gaussian"):
         raise InputError("rep-lcb-untrained uses the random features of the gaussian model, and takes no other.")
     if uses_tables(data, config) and min(observations.width, 2 * len(data)) * actions.width > MAX_TABLE_ENTRIES:
@@ -110,4 +139,7 @@ def check_learnable(data: Transitions, config: Config) -> None:
 def uses_tables(data: Transitions, config: Config) -> bool:
     """Whether the model is fitted to counts, with no network."""
     finite = isinstance(data.observation_space, Discrete) and isinstance(data.action_space, Discrete)
-    return finite and config.model != "gaussian" and config.algorithm != "rep-lcb-untrained"
+    counted = isinstance(config.plugin, Candidates) or (
+        not config.plugin and config.model not in ("gaussian", "linear")
+    )
+    return finite and counted and config.algorithm != "rep-lcb-untrained"

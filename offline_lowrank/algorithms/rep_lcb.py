@@ -34,5 +34,5 @@ def rep_lcb(data: Transitions, config: Config, progress: Progress = silent, cach
     penalty = calibrate(model, moment, data, config)
 
     # 4. π̂ is the best policy in the learned model under the reward r̂ − b̂.
-    policy = plan(model, penalty, data, config.gamma)
+    policy = plan(model, penalty, data, config, progress)
     return Fit(policy, representation, penalty)

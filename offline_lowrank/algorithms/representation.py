@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from offline_lowrank.algorithms import cache
-from offline_lowrank.algorithms.config import Config, uses_tables
-from offline_lowrank.algorithms.steps import fit_model, new_trainer
+from offline_lowrank.algorithms.config import Config
+from offline_lowrank.algorithms.steps import fit_model, model_trainer
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.split import held_out_rows, resampling_groups
 from offline_lowrank.data.transitions import Transitions
@@ -34,8 +34,9 @@ class Representation:
 def represent(data: Transitions, config: Config, progress: Progress, folder: Path | None = None) -> Representation:
     """Fit the model or, if the cache `folder` has this fit, reopen it. What follows is the same either way."""
     started, held_out = time.perf_counter(), held_out_rows(data, config.seed)
-    path = folder and cache.entry(folder, data, config)
-    trainer = None if uses_tables(data, config) else new_trainer(data, config, progress)
+    own_code = config.plugin is not None or config.model == "linear"  # features that are a function cannot be saved
+    path = cache.entry(folder, data, config) if folder and not own_code else None
+    trainer = model_trainer(data, config, progress)
     if path and (saved := cache.read(path, data, trainer)):
         selection, moments, seconds = saved
     else:

@@ -5,19 +5,27 @@ from pathlib import Path
 
 import safetensors.numpy
 
+from offline_lowrank.arrays import Array
 from offline_lowrank.data.spaces import parse_space
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import json_bytes, read_versioned
-from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, TablePolicy
+from offline_lowrank.policies.learned import LearnedPolicy, Mixture, NetworkPolicy, TablePolicy
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS = "policy.json", "policy.safetensors"
 _KINDS: dict[str, type[LearnedPolicy]] = {TablePolicy.kind: TablePolicy, NetworkPolicy.kind: NetworkPolicy}
 
 
-def policy_files(policy: LearnedPolicy) -> dict[str, bytes]:
+def policy_files(policy: LearnedPolicy | Mixture) -> dict[str, bytes]:
     """File names and contents."""
-    weights = safetensors.numpy.save({name: values.copy(order="C") for name, values in policy.tensors.items()})
+    counted = {}
+    if isinstance(policy, Mixture):  # whose members are all of one kind
+        members = policy.members
+        policy, counted = members[0], {"members": len(members)}
+        tensors = {f"{index}/{name}": part for index, each in enumerate(members) for name, part in each.tensors.items()}
+    else:
+        tensors = policy.tensors
+    weights = safetensors.numpy.save({name: values.copy(order="C") for name, values in tensors.items()})
     manifest = {
         "format_version": FORMAT_VERSION,
         "kind": policy.kind,
@@ -25,10 +33,10 @@ def policy_files(policy: LearnedPolicy) -> dict[str, bytes]:
         "action_space": policy.action_space.describe(),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
-    return {WEIGHTS: weights, MANIFEST: json_bytes(manifest)}
+    return {WEIGHTS: weights, MANIFEST: json_bytes(manifest | counted)}
 
 
-def read_policy(folder: Path) -> LearnedPolicy:
+def read_policy(folder: Path, seed: int = 0) -> LearnedPolicy | Mixture:
     manifest = read_versioned(folder / MANIFEST, FORMAT_VERSION)
     try:
         weights = (folder / WEIGHTS).read_bytes()
@@ -38,6 +46,13 @@ def read_policy(folder: Path) -> LearnedPolicy:
         raise InputError(f"{folder / WEIGHTS} is damaged, or belongs to another {MANIFEST}.")
     try:
         spaces = parse_space(manifest["observation_space"]), parse_space(manifest["action_space"])
-        return _KINDS[manifest["kind"]](*spaces, safetensors.numpy.load(weights))
+        kind, tensors = _KINDS[manifest["kind"]], safetensors.numpy.load(weights)
+        if "members" not in manifest:
+            return kind(*spaces, tensors)
+        members: dict[int, dict[str, Array]] = {}
+        for key, values in tensors.items():
+            index, name = key.split("/")
+            members.setdefault(int(index), {})[name] = values
+        return Mixture([kind(*spaces, members[index]) for index in range(manifest["members"])], seed)
     except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder / MANIFEST} has a missing or malformed field: {error}.") from error

@@ -9,7 +9,7 @@ import numpy as np
 from offline_lowrank.algorithms import store
 from offline_lowrank.algorithms.config import Config
 from offline_lowrank.api import names
-from offline_lowrank.api.names import Comparators, Dataset, Location
+from offline_lowrank.api.names import Comparators, Dataset, Location, Model
 from offline_lowrank.api.results import Result
 from offline_lowrank.data.roles import Roles
 from offline_lowrank.errors import InputError
@@ -29,7 +29,7 @@ def run(
     compare: Comparators = (),
     deterministic: bool = False,
     algorithm: str = "rep-lcb",
-    model: str = "auto",
+    model: Model = "auto",
     alpha: float | Literal["auto", "theory"] = "auto",
     penalty: str = "both",
     gamma: float | None = None,
@@ -83,7 +83,7 @@ def load_policy(source: Location, *, deterministic: bool = False, seed: int = 0)
     """
     path = Path(source).expanduser()
     if path.is_dir():
-        return store.read_policy(path)
+        return store.read_policy(path, seed)
     policy = names.policy(source, None if deterministic else np.random.default_rng(seed), weights=True)
     if policy is None:
         raise InputError(f"{path} {'holds no policy' if path.exists() else 'does not exist'}.")

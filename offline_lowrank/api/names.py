@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,9 +14,12 @@ from offline_lowrank.data.objects import read_object
 from offline_lowrank.data.roles import Roles
 from offline_lowrank.data.sources import read
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.envs import demo
+from offline_lowrank.envs import built_in, demo
 from offline_lowrank.envs.finite import KnownTask
 from offline_lowrank.errors import InputError
+from offline_lowrank.imports import imported
+from offline_lowrank.models.candidates import Candidates
+from offline_lowrank.models.linear import Features, ModelClass
 from offline_lowrank.policies.files import read_policy_file
 from offline_lowrank.policies.foreign import probability_table
 from offline_lowrank.policies.protocol import Policy
@@ -27,7 +29,9 @@ Location: TypeAlias = str | os.PathLike[str]
 Dataset: TypeAlias = Location | Transitions | Mapping[str, Any] | Any  # other libraries' objects are duck-typed
 Comparator: TypeAlias = Dataset | Policy
 Comparators: TypeAlias = Sequence[Comparator] | Mapping[str, Comparator]
+Model: TypeAlias = str | Features | ModelClass | Candidates
 
+BUILT_IN = (demo.NAME, *built_in.RECIPES)
 _WEIGHTS = "weights:"
 
 
@@ -40,11 +44,13 @@ def dataset(
         return read_object(source, roles), None
     if isinstance(source, str) and source == demo.NAME:
         return demo.demo_task()
+    if text in built_in.RECIPES and not os.path.isfile(text):
+        return built_in.logged(text, built_in.RECIPES[text]), None
     if download:
         from offline_lowrank.data.download import fetch
 
         fetch(text, progress)
-    return read(locations.locate(text), roles), None
+    return read(locations.locate(text, BUILT_IN), roles), None
 
 
 def policy(given: Comparator, rng: np.random.Generator | None, weights: bool) -> Policy | None:
@@ -63,10 +69,7 @@ def policy(given: Comparator, rng: np.random.Generator | None, weights: bool) ->
     if os.path.exists(path / store.MANIFEST):
         return store.read_policy(path)
     if re.fullmatch(r"[\w.]+:[\w.]+", text) and not os.path.exists(path):
-        try:
-            found = resolve_name(text)
-        except Exception as error:  # importing a user's module may raise anything
-            raise InputError(f"Cannot import the policy {text}: {error}.") from error
+        found = imported(text, "policy")
         if not callable(found):
             raise InputError(f"{text} is a {type(found).__name__}, not a callable.")
         return found
@@ -92,7 +95,7 @@ def folder(given: Location | None) -> Path | None:
 
 
 def known_datasets() -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = [{"id": demo.NAME, "source": "built-in", "path": None}]
+    found: list[dict[str, Any]] = [{"id": name, "source": "built-in", "path": None} for name in BUILT_IN]
     for source, ids in (("minari", locations.local_minari_ids()), ("d4rl", catalogue.entries())):
         for name in ids:
             path = locations.cache_path(name)

@@ -6,13 +6,14 @@ from typing import Any
 
 from offline_lowrank.algorithms.config import Config
 from offline_lowrank.api import names
-from offline_lowrank.api.names import Comparators, Dataset, Location
+from offline_lowrank.api.names import Comparators, Dataset, Location, Model
 from offline_lowrank.api.request import Request
 from offline_lowrank.api.results import Report
 from offline_lowrank.benchmark.questions import coverage_summary, evaluation_summary, matrix_summary
 from offline_lowrank.data.roles import Roles
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
+from offline_lowrank.policies.learned import Mixture
 from offline_lowrank.progress import Progress, silent
 
 
@@ -26,7 +27,7 @@ def coverage(
     env_kwargs: Mapping[str, Any] | None = None,
     offline: bool = False,
     deterministic: bool = False,
-    model: str = "auto",
+    model: Model = "auto",
     gamma: float | None = None,
     effort: str = "default",
     episodes: int = 20,
@@ -72,7 +73,7 @@ def evaluate(
     env_kwargs: Mapping[str, Any] | None = None,
     offline: bool = False,
     deterministic: bool = False,
-    model: str = "auto",
+    model: Model = "auto",
     gamma: float | None = None,
     effort: str = "default",
     episodes: int = 20,
@@ -107,6 +108,8 @@ def evaluate(
     setting, config, protocol = request.resolve(Config(0, model=model, effort=effort, seed=seed, device=device))
     _check_distinct(policies, "policy")
     for name, policy in protocol.comparators:
+        if isinstance(policy, Mixture):
+            raise InputError(f"{name} is a mixture, whose actions depend on the episode. Give a dataset of it instead.")
         if isinstance(policy, Transitions) and policy.origin.why_no_returns:
             raise InputError(f"{name} cannot stand for a policy here. {policy.origin.why_no_returns}")
     summary = evaluation_summary(setting, config, protocol, progress, names.folder(cache))
@@ -123,7 +126,7 @@ def matrix(
     env_kwargs: Mapping[str, Any] | None = None,
     offline: bool = False,
     deterministic: bool = False,
-    model: str = "auto",
+    model: Model = "auto",
     gamma: float | None = None,
     effort: str = "default",
     episodes: int = 20,

@@ -19,10 +19,16 @@ from offline_lowrank.data.sources import is_table
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import check_writable
+from offline_lowrank.policies.learned import Mixture
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.progress import Progress, silent
 
 _MAX_EPISODES = 100_000
+
+
+def check_count(name: str, value: int, least: int, most: int) -> None:
+    if not (isinstance(value, Integral) and least <= value <= most):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,7 @@ class Request:
 
     def resolve(self, config: Config) -> tuple[Setting, Config, Protocol]:
         """`config`'s γ is replaced by ours, or by the data's."""
-        if not (isinstance(self.episodes, Integral) and 1 <= self.episodes <= _MAX_EPISODES):
-            raise InputError(f"episodes must be a whole number from 1 to {_MAX_EPISODES}, not {self.episodes!r}.")
+        check_count("episodes", self.episodes, 1, _MAX_EPISODES)
         if not (isinstance(self.threshold, Real) and 1 <= self.threshold < float("inf")):
             raise InputError(f"threshold must be a finite number from 1 up, not {self.threshold!r}.")
         if self.gamma is not None:
@@ -64,6 +69,9 @@ class Request:
             (name, checked_comparator(name, self._comparator(given, config.seed), setting.data))
             for name, given in names.named(self.comparators)
         ]
+        for name, comparator in comparators:
+            if isinstance(comparator, Mixture) and setting.simulator is None:
+                raise InputError(f"The mixture {name} needs an environment to run in. Give a dataset of it instead.")
         return setting, config, Protocol(int(self.episodes), float(self.threshold), comparators)
 
     def inputs(self) -> dict[str, Any]:

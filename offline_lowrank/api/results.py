@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from offline_lowrank.algorithms import store
 from offline_lowrank.api.names import Location
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.files import json_bytes, write_files
-from offline_lowrank.policies.learned import LearnedPolicy
+from offline_lowrank.policies.learned import LearnedPolicy, Mixture
+from offline_lowrank.policies.protocol import Policy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,3 +45,18 @@ class Result(Report):
 
     def _files(self) -> dict[str, bytes]:
         return store.policy_files(self.policy) | super()._files()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exploration(Result):
+    """What `explore` found: `policy` is the last one, `mixture` is all the rounds', and `data` is every episode."""
+
+    mixture: Policy
+    data: Transitions
+
+    def _files(self) -> dict[str, bytes]:
+        from offline_lowrank.data.writers import file_bytes
+
+        assert isinstance(self.mixture, Mixture)
+        mixture = {f"mixture/{name}": content for name, content in store.policy_files(self.mixture).items()}
+        return mixture | {"data.hdf5": file_bytes(self.data, "d4rl")} | super()._files()

@@ -1,6 +1,7 @@
 """A policy's value and occupancy, by the best route there is: a known MDP, an environment, logs, or the model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -102,16 +103,20 @@ class ByKnownMDP:
     def assess_table(self, table: Array) -> Assessment:
         """table: action probabilities (states, actions)."""
         visits = self.mdp.visits(table, self.gamma)
-        states, actions = np.nonzero(visits)
-        weights = visits[states, actions] / visits.sum()
-        logged = self.mdp.features[self.data.observations, self.data.actions]
-        exact = relative_condition_number(
-            second_moment(self.mdp.features[states, actions], weights), logged.T @ logged / len(logged)
-        )
+        exact = relative_condition_number(self._true_moment(visits), self._data_moment)
         plain, discounted = (Estimate(self.mdp.value(table, discount), 0.0) for discount in (1.0, self.gamma))
         by_step = self.mdp.visits_by_step(table, self.gamma)
         occupancy = exact_occupancy(by_step, np.arange(len(table)), np.arange(table.shape[1]), "known MDP")
         return Assessment(occupancy, Value("exact", plain, discounted), exact)
+
+    @cached_property
+    def _data_moment(self) -> Array:
+        counts = np.zeros_like(self.mdp.rewards)
+        np.add.at(counts, (self.data.observations, self.data.actions), 1)
+        return self._true_moment(counts)
+
+    def _true_moment(self, weights: Array) -> Array:
+        return second_moment(self.mdp.features[weights > 0], weights[weights > 0] / weights.sum())
 
 
 @dataclass(frozen=True)

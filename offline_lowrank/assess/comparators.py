@@ -30,18 +30,18 @@ def default_comparators(
     data: Transitions, assessor: Assessor, known: KnownTask | None, gamma: float, seed: int
 ) -> Iterator[tuple[str, Assessment]]:
     limit = assessor.step_limit
-    best = assess_episodes(data, best_tenth(data, limit), gamma, limit)
-    if known and isinstance(assessor, ByKnownMDP):
-        mdp = known.mdp
-        yield BEHAVIOUR, assessor.assess_table(known.behaviour)
-        yield "best tenth", best
-        yield "uniform", assessor.assess_table(np.full_like(known.behaviour, 1 / known.behaviour.shape[1]))
-        yield "optimal", assessor.assess_table(mdp.optimal_policy(gamma))
-        yield "best supported", assessor.assess_table(mdp.optimal_policy(gamma, allowed=known.behaviour > 0))
+    exact = assessor if isinstance(assessor, ByKnownMDP) else None
+    behaviour = known.behaviour if known else None
+    if exact and behaviour is not None:
+        yield BEHAVIOUR, exact.assess_table(behaviour)
     else:
         yield BEHAVIOUR, assess_episodes(data, scored_episodes(data, limit), gamma, limit)
-        yield "best tenth", best
-        yield "uniform", assessor.assess("uniform actions", uniform_policy(data, np.random.default_rng(seed)))
+    yield "best tenth", assess_episodes(data, best_tenth(data, limit), gamma, limit)
+    yield "uniform", assessor.assess("uniform actions", uniform_policy(data, np.random.default_rng(seed)))
+    if exact:
+        yield "optimal", exact.assess_table(exact.mdp.optimal_policy(gamma))
+    if exact and behaviour is not None:
+        yield "best supported", exact.assess_table(exact.mdp.optimal_policy(gamma, allowed=behaviour > 0))
 
 
 @dataclass(frozen=True)

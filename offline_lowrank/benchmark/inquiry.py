@@ -29,6 +29,8 @@ from offline_lowrank.data.checks import findings
 from offline_lowrank.data.episodes import scored_episodes
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.data.transitions import Transitions, fingerprint
+from offline_lowrank.envs.simulator import Simulator
+from offline_lowrank.policies.learned import Mixture
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.progress import Progress
 
@@ -58,10 +60,11 @@ class Inquiry:
         limit = setting.step_limit
         self.by_model = ByModel(self.coverage.reference, gamma, horizon_of(data, gamma, limit), config.seed, limit)
         self.assessor: Assessor = self.by_model
+        if setting.simulator:
+            self.assessor = ByRollouts(setting.simulator, gamma, protocol.episodes, config.seed, progress)
+        self._by_episodes = self.assessor  # a mixture has no table of probabilities
         if setting.known:
             self.assessor = ByKnownMDP(setting.known.mdp, data, gamma)
-        elif setting.simulator:
-            self.assessor = ByRollouts(setting.simulator, gamma, protocol.episodes, config.seed, progress)
         reasons = setting.why_no_references, setting.why_no_value
         self.recorder = Recorder(self.coverage, setting.references, *reasons, data.episodes >= MIN_EPISODES)
 
@@ -69,7 +72,7 @@ class Inquiry:
         if isinstance(comparator, Transitions):
             limit = self.assessor.step_limit
             return assess_episodes(comparator, scored_episodes(comparator, limit), self._config.gamma, limit)
-        return self.assessor.assess(name, comparator)
+        return (self._by_episodes if isinstance(comparator, Mixture) else self.assessor).assess(name, comparator)
 
     def comparators(self, ours: Value | str) -> list[dict[str, Any]]:
         """The default ones, then the given ones. `ours` is the learned policy's value, or why there is none."""
@@ -95,7 +98,7 @@ class Inquiry:
             "representation_reused": self._representation.reused,
             **own,
             "references": asdict(setting.references) if setting.references else None,
-            "environment": _environment(setting, self._protocol.episodes),
+            "environment": setting.simulator and environment(setting.simulator, self._protocol.episodes),
             "coverage": {
                 "threshold": self._protocol.threshold,
                 "mass_margin": MASS_MARGIN,
@@ -108,7 +111,7 @@ class Inquiry:
             },
             "interval_level": LEVEL,
             "held_out": held_out | selection.held_out_fit,
-            "config": asdict(self._config),
+            "config": self._config.fields(),
             "notes": list(setting.notes),
             "findings": [found.fields() for found in findings(data, setting.step_limit)],
             "versions": {package: version(package) for package in PACKAGES},
@@ -130,8 +133,6 @@ def _dataset(data: Transitions) -> dict[str, Any]:
     }
 
 
-def _environment(setting: Setting, episodes: int) -> dict[str, Any] | None:
-    if (simulator := setting.simulator) is None:
-        return None
+def environment(simulator: Simulator, episodes: int) -> dict[str, Any]:
     kwargs = {key: repr(value) for key, value in simulator.spec.kwargs.items()}
     return {"id": simulator.spec.id, "kwargs": kwargs, "step_limit": simulator.step_limit, "episodes": episodes}

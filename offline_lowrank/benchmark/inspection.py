@@ -52,7 +52,7 @@ def inspection(data: Transitions, known: KnownTask | None, env: str | None) -> d
     summary["references"] = references and asdict(references)
     reasons = {
         "mean_return": origin.why_no_returns,
-        "environment": "It is a built-in MDP with exact values." if known else origin.why_no_env,
+        "environment": "It is a built-in MDP with exact values." if origin.format == "built-in" else origin.why_no_env,
         "references": why_no_references,
     }
     summary |= {f"{key}_reason": why for key, why in reasons.items() if summary[key] is None}

@@ -13,8 +13,9 @@ from offline_lowrank.assess.assessment import Assessor
 from offline_lowrank.benchmark.inquiry import Inquiry, Protocol
 from offline_lowrank.benchmark.setting import Setting
 from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.policies.learned import LearnedPolicy
-from offline_lowrank.progress import Progress
+from offline_lowrank.progress import Progress, silent
 
 
 def execute(
@@ -54,7 +55,7 @@ def _penalty(fit: Fit) -> dict[str, Any] | None:
 
 def _penalty_variants(fit: Fit, data: Transitions, config: Config, assessor: Assessor) -> list[dict[str, Any]]:
     """The exact return of the same model planned with less pessimism."""
-    if fit.penalty is None or fit.policy.kind != "table":
+    if fit.penalty is None or not isinstance(fit.representation.selection.model, FiniteModel):
         return []
     model, moment = fit.representation.selection.model, fit.representation.moments.sum(axis=0)
     variants = {
@@ -63,7 +64,7 @@ def _penalty_variants(fit: Fit, data: Transitions, config: Config, assessor: Ass
     }
     results = []
     for name, variant in variants.items():
-        policy = plan(model, calibrate(model, moment, data, variant), data, config.gamma)
+        policy = plan(model, calibrate(model, moment, data, variant), data, config, silent)
         value = assessor.assess(name, policy).value
         results.append({"name": name, "mean_return": value and value.undiscounted.mean})
     return results

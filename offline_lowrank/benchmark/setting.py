@@ -14,7 +14,7 @@ from offline_lowrank.envs.finite import KnownTask
 from offline_lowrank.envs.simulator import Simulator, check_trusted, fit_to, open_simulator
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.foreign import Perceptron, ProbabilityTable
-from offline_lowrank.policies.learned import NetworkPolicy, TablePolicy
+from offline_lowrank.policies.learned import Mixture, NetworkPolicy, TablePolicy
 from offline_lowrank.policies.onnx_import import OnnxPolicy
 from offline_lowrank.policies.protocol import Policy, act
 
@@ -57,7 +57,7 @@ def settle(
             raise InputError("Offline means without an environment: give --offline or --env, not both.")
         known, why_no_env = None, "No environment was used, as asked."
     elif env is not None or env_kwargs:
-        data, simulator = fit_to(data, open_simulator(_asked_for(origin.env, env, env_kwargs)))
+        data, simulator = fit_to(data, open_simulator(spec_of(origin.env, env, env_kwargs)))
     elif origin.env:
         try:
             check_trusted(origin.env)
@@ -76,6 +76,9 @@ def settle(
             why_no_references = "No reference returns are known for the environment as it was given."
         if references and (why := references.why_not_at(simulator.step_limit)):
             references, why_no_references = None, why
+        if references is None and simulator.mdp:
+            references = simulator.mdp.references()
+        known = KnownTask(simulator.exact) if simulator.exact else None
         notes += simulator.notes
         why_no_references += " Give your own with --references."
     if given_references is not None:
@@ -115,6 +118,8 @@ def _adapted(policy: Policy, data: Transitions) -> Policy:
         if not policy.fits(observations, actions):
             raise InputError(f"it maps {policy}")
         return policy
+    if isinstance(policy, Mixture):
+        return Mixture([_adapted(member, data) for member in policy.members])  # type: ignore[misc]
     if isinstance(policy, TablePolicy | NetworkPolicy):
         if isinstance(policy.action_space, Discrete) != isinstance(actions, Discrete):
             raise InputError(f"it maps {policy.observation_space} to {policy.action_space}")
@@ -134,7 +139,7 @@ def _own_references(given: Sequence[float]) -> References:
     return References(random, expert, "the references given")
 
 
-def _asked_for(own: EnvSpec | None, env: str | None, kwargs: Mapping[str, Any] | None) -> EnvSpec:
+def spec_of(own: EnvSpec | None, env: str | None, kwargs: Mapping[str, Any] | None) -> EnvSpec:
     if own and env in (None, own.id):
         check_trusted(own)
         return replace(own, kwargs={**own.kwargs, **(kwargs or {})})

@@ -24,7 +24,7 @@ def inspect(
     options.allow_local_modules(env)
     with progress_bar() as progress:
         data = offline_lowrank.load(dataset, columns=options.roles(column), download=download, progress=progress)
-        summary = offline_lowrank.inspect(dataset if data.origin.format == "built-in" else data, env=env)
+        summary = offline_lowrank.inspect(data, env=env)
     if as_json:
         typer.echo(json.dumps(summary, indent=1, allow_nan=False))
     else:

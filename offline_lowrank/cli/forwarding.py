@@ -13,6 +13,7 @@ _PARSED: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "alpha": ("alpha", options.alpha),
     "compare": ("compare", lambda given: given or []),
     "policy": ("policies", lambda given: given or []),
+    "weight": ("weights", lambda given: given or None),
     "cache": ("cache", options.cache),
 }
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from offline_lowrank.cli import data, learning, questions
+from offline_lowrank.cli import data, learning, online, questions
 from offline_lowrank.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -40,6 +40,8 @@ for command in (
     data.inspect,
     data.datasets,
     data.convert,
+    online.collect,
+    online.explore,
 ):
     app.command()(command)
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from offline_lowrank.errors import InputError
 
-Dataset = Annotated[str, Argument(help="A path, a Minari id, a D4RL id, or demo.", metavar="DATASET")]
+Dataset = Annotated[str, Argument(help="A path, a Minari id, a D4RL id or a built-in name.", metavar="DATASET")]
 Columns = Annotated[
     list[str] | None,
     Option(metavar="ROLE=NAME,...", help="Which columns of a table hold what, as in observation=x,y. Repeatable."),
@@ -23,7 +23,7 @@ Compare = Annotated[
     list[str] | None, Option(metavar="X", help="A policy file, folder or module:callable, or a dataset. Repeatable.")
 ]
 Deterministic = Annotated[bool, Option("--deterministic", help="Take a policy file's likeliest action, not a sample.")]
-Model = Annotated[str, Option(metavar="NAME", help="auto, tabular, latent or gaussian.")]
+Model = Annotated[str, Option(metavar="NAME", help="auto, tabular, latent, linear, gaussian or module:object.")]
 Gamma = Annotated[float | None, Option(metavar="G", help="Discount. Default: from the episode lengths.")]
 Effort = Annotated[str, Option(metavar="LEVEL", help="quick, default or thorough.")]
 Episodes = Annotated[int, Option(metavar="N", help="Episodes to run each policy for.")]

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from offline_lowrank.data.catalogue import entries
@@ -21,8 +22,8 @@ def is_minari_id(source: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*-v\d+", source))
 
 
-def locate(source: str) -> Path:
-    """An existing path wins over an id."""
+def locate(source: str, others: Sequence[str] = ()) -> Path:
+    """An existing path wins over an id. `others` are further names to suggest."""
     if os.path.exists(typed := os.path.expanduser(source)):
         return Path(typed)
     if (path := cache_path(source)) and os.path.exists(path):
@@ -32,12 +33,12 @@ def locate(source: str) -> Path:
     if path:
         hint = nearest(source) or " Add --download to fetch a Minari id, or set MINARI_DATASETS_PATH."
         raise InputError(f"{source} does not exist as a path, as a D4RL id or under {_minari_root()}.{hint}")
-    raise InputError(f"{source or 'An empty path'} does not exist.{nearest(source)}")
+    raise InputError(f"{source or 'An empty path'} does not exist.{nearest(source, others)}")
 
 
-def nearest(source: str) -> str:
+def nearest(source: str, others: Sequence[str] = ()) -> str:
     """A sentence that suggests known ids, or nothing."""
-    near = difflib.get_close_matches(source, ["demo", *entries(), *local_minari_ids()], n=3, cutoff=0.8)
+    near = difflib.get_close_matches(source, [*others, *entries(), *local_minari_ids()], n=3, cutoff=0.8)
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 

@@ -12,7 +12,7 @@ from offline_lowrank.data.flat import read_mapping
 from offline_lowrank.data.minari.reader import read_minari
 from offline_lowrank.data.origin import Origin, References
 from offline_lowrank.data.roles import Roles
-from offline_lowrank.data.transitions import COLUMNS, Transitions, with_spaces
+from offline_lowrank.data.transitions import Transitions, some_rows
 from offline_lowrank.errors import InputError
 
 
@@ -41,9 +41,7 @@ def _minari_object(dataset: Any) -> Transitions:
         return data
     starts, lengths = data.episode_starts()[episodes], data.episode_lengths()[episodes]
     rows = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-    columns = {name: getattr(data, name)[rows] for name in COLUMNS}
-    columns["episode_ids"] = np.repeat(np.arange(len(episodes)), lengths)
-    chosen = with_spaces(Transitions(**columns), data.observation_space, data.action_space)
+    chosen = some_rows(data, rows)
     chosen.origin = replace(data.origin, findings=tuple(found for found in data.origin.findings if not found.rows))
     return chosen
 

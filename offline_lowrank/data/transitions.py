@@ -160,6 +160,23 @@ def conform(data: Transitions, observation_space: Space, action_space: Space) ->
     return data if data.spaces_declared else with_spaces(data, observation_space, action_space)
 
 
+def some_rows(data: Transitions, rows: Array) -> Transitions:
+    """These rows, in this order. An episode also ends where they skip."""
+    columns = {name: getattr(data, name)[rows] for name in COLUMNS}
+    columns["episode_ids"] = np.cumsum(
+        (np.diff(rows, prepend=0) != 1) | (np.diff(columns["episode_ids"], prepend=0) != 0)
+    )
+    return with_spaces(Transitions(**columns), data.observation_space, data.action_space)
+
+
+def joined(parts: Sequence[Transitions]) -> Transitions:
+    """One after another, under the first's spaces."""
+    columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
+    offsets = np.cumsum([0, *(part.episodes for part in parts[:-1])])
+    columns["episode_ids"] += np.repeat(offsets, [len(part) for part in parts])
+    return with_spaces(Transitions(**columns), parts[0].observation_space, parts[0].action_space)
+
+
 def constant_columns(data: Transitions) -> Array:
     """A mask over the columns of vector observations."""
     first, same = data.observations[0], np.ones(data.observations.shape[1], bool)

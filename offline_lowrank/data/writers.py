@@ -49,6 +49,13 @@ def write(data: Transitions, path: Path, form: str) -> list[str]:
     return losses
 
 
+def file_bytes(data: Transitions, form: str) -> bytes:
+    """For a format that is one file."""
+    with tempfile.TemporaryDirectory() as folder:
+        _WRITERS[form](data, path := Path(folder, "data"))
+        return path.read_bytes()
+
+
 def _write_d4rl(data: Transitions, path: Path) -> list[str]:
     last = _last_rows(data)
     columns = {key: getattr(data, key) for key in ("observations", "actions", "rewards", "terminals", "timeouts")}

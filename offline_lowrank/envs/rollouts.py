@@ -1,16 +1,22 @@
 """Running a policy in an environment."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from offline_lowrank.arrays import Array
-from offline_lowrank.data.spaces import Box, Space
+from offline_lowrank.data.spaces import Box, Discrete
 from offline_lowrank.data.transitions import Transitions, with_spaces
 from offline_lowrank.envs.simulator import Simulator
+from offline_lowrank.errors import InputError
+from offline_lowrank.policies.learned import Mixture
 from offline_lowrank.policies.protocol import Policy, act
 from offline_lowrank.progress import Progress, silent
+
+Steering: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""From episode numbers, steps and observations to actions, and to which episodes stop after them."""
 
 _LANES = 20  # episodes stepped together, so that the policy acts on a batch
 
@@ -19,33 +25,60 @@ def roll_out(
     policy: Policy, simulator: Simulator, episodes: int, seed: int, progress: Progress = silent, stage: str = ""
 ) -> Transitions:
     """Whole episodes, none longer than the step limit. The same seed gives every policy the same starts."""
+    members = policy.members if isinstance(policy, Mixture) else [policy]
+    choices = np.random.default_rng(seed).integers(len(members), size=episodes)
+
+    def steering(numbers: Array, steps: Array, observations: Array) -> tuple[Array, Array]:
+        return act_by_member(members, choices[numbers], observations, simulator), np.zeros(len(steps), bool)
+
+    return steer(steering, simulator, episodes, seed, progress, stage)
+
+
+def act_by_member(members: list[Any], choices: Array, observations: Array, simulator: Simulator) -> Array:
+    if len(members) == 1:
+        return act(members[0], observations, simulator.action_space)
+    parts = [
+        act(members[member], observations[choices == member], simulator.action_space) for member in np.unique(choices)
+    ]
+    return np.concatenate(parts)[np.argsort(np.argsort(choices, kind="stable"))]
+
+
+def steer(
+    steering: Steering, simulator: Simulator, episodes: int, seed: int, progress: Progress = silent, stage: str = ""
+) -> Transitions:
+    """Episodes in order. One that is stopped, by the steering or by the step limit, ends in a timeout."""
     observation_space, action_space = simulator.observation_space, simulator.action_space
+    if not isinstance(action_space, Discrete | Box):
+        raise InputError(f"To be run, actions must be one integer or one vector, and these are {action_space}.")
     seeds = np.random.SeedSequence(seed).generate_state(episodes)
-    logs: list[list[tuple[Any, ...]]] = [[] for _ in range(episodes)]
-    finished = 0
+    batches: list[tuple[Array, ...]] = []
     with ExitStack() as stack:
         envs = [stack.enter_context(simulator.make()) for _ in range(min(_LANES, episodes))]
-        for first in range(0, episodes, len(envs)):
-            lanes = dict(zip(range(first, episodes), envs, strict=False))
-            latest = {
-                episode: observation_space.flatten([env.reset(seed=int(seeds[episode]))[0]])[0].copy()
-                for episode, env in lanes.items()
-            }
-            while latest:
-                actions = act(policy, np.array(list(latest.values())), action_space)
-                for episode, action in zip(list(latest), actions, strict=True):
-                    raw, reward, terminal, timeout, _ = lanes[episode].step(_unflatten(action, action_space))
-                    successor = observation_space.flatten([raw])[0].copy()
-                    timeout = timeout or len(logs[episode]) + 1 >= simulator.step_limit
-                    logs[episode].append((latest[episode], action, reward, successor, terminal, timeout))
-                    latest[episode] = successor
-                    if terminal or timeout:
-                        del latest[episode]
-                        finished += 1
-                        progress(stage, finished, episodes)
-    columns = [np.array(column) for column in zip(*(row for log in logs for row in log), strict=True)]
-    return with_spaces(Transitions(*columns), observation_space, action_space)
 
+        def started(lanes: Array) -> Array:
+            return observation_space.flatten([envs[lane].reset(seed=int(seeds[numbers[lane]]))[0] for lane in lanes])
 
-def _unflatten(action: Array, space: Space) -> Array | int:
-    return action.reshape(space.shape) if isinstance(space, Box) else int(action)
+        lanes, numbers, steps = np.arange(len(envs)), np.arange(len(envs)), np.zeros(len(envs), int)
+        latest, begun, finished = started(lanes), len(envs), 0
+        while len(lanes):
+            actions, stops = steering(numbers[lanes], steps[lanes], latest[lanes])
+            raw = actions.tolist() if isinstance(action_space, Discrete) else action_space.unflatten(actions.copy())
+            outcomes = list(
+                zip(*(envs[lane].step(action) for lane, action in zip(lanes, raw, strict=True)), strict=True)
+            )
+            successors, terminals = observation_space.flatten(list(outcomes[0])), np.array(outcomes[2], bool)
+            steps[lanes] += 1
+            timeouts = np.array(outcomes[3], bool) | ((stops | (steps[lanes] >= simulator.step_limit)) & ~terminals)
+            rewards = np.array(outcomes[1], float).ravel()
+            batches.append((numbers[lanes], latest[lanes], actions, rewards, successors, terminals, timeouts))
+            latest[lanes] = successors
+            if (over := terminals | timeouts).any():
+                again = lanes[over][: episodes - begun]
+                numbers[again], steps[again] = begun + np.arange(len(again)), 0
+                if len(again):
+                    latest[again] = started(again)
+                lanes, begun, finished = np.union1d(lanes[~over], again), begun + len(again), finished + over.sum()
+                progress(stage, int(finished), episodes)
+    ids, *columns = map(np.concatenate, zip(*batches, strict=True))
+    order = np.argsort(ids, kind="stable")
+    return with_spaces(Transitions(*(column[order] for column in columns)), observation_space, action_space)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,11 +14,15 @@ import gymnasium as gym
 import numpy as np
 
 from offline_lowrank.data.origin import EnvSpec
-from offline_lowrank.data.spaces import Box, Composite, Space, parse_space
+from offline_lowrank.data.spaces import Box, Composite, Discrete, Space, parse_space
 from offline_lowrank.data.transitions import Transitions, conform
+from offline_lowrank.envs.finite import FiniteMDP
+from offline_lowrank.envs.known import import_sepsis
+from offline_lowrank.envs.registered import NAMESPACE, KnownEnv, mdp_behind, register_envs
 from offline_lowrank.errors import InputError
 
 DEFAULT_STEP_LIMIT = 1000
+_MAX_SIZE = 5000  # of a known MDP that a file asks for
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,13 @@ class Simulator:
     observation_space: Space
     action_space: Space
     notes: tuple[str, ...]
+    mdp: FiniteMDP | None = None  # over its states, which its observations may hide
     padding: int = 0  # zeros added to each observation
+
+    @property
+    def exact(self) -> FiniteMDP | None:
+        """The MDP, where any policy's value can be worked out from it."""
+        return self.mdp if isinstance(self.observation_space, Discrete) else None
 
     def make(self) -> gym.Env[Any, Any]:
         env = _make(self.spec, self.step_limit)
@@ -40,9 +51,11 @@ class Simulator:
 
 def open_simulator(spec: EnvSpec) -> Simulator:
     """Build the environment once. A spec that came from a file must pass `check_trusted` first."""
-    _register_robotics_if_needed(spec.id)
+    _register_if_needed(spec.id)
     with _make(spec, spec.step_limit) as env:
         own_limit = env.spec.max_episode_steps if env.spec else None
+        mdp = mdp_behind(env, own_limit or (sys.maxsize if isinstance(env.unwrapped, KnownEnv) else DEFAULT_STEP_LIMIT))
+        own_limit = mdp.horizon if mdp and isinstance(env.unwrapped, KnownEnv) else own_limit
         notes = [] if own_limit else [f"{spec.id} has no step limit; episodes were cut at {DEFAULT_STEP_LIMIT} steps."]
         if "gymnasium_robotics.envs.adroit_hand" in type(env.unwrapped).__module__ and spec.id.endswith("-v1"):
             notes.append(
@@ -50,7 +63,7 @@ def open_simulator(spec: EnvSpec) -> Simulator:
                 "terminations can differ from those in the logs and the references."
             )
         spaces = _space(env.observation_space), _space(env.action_space)
-    return Simulator(spec, own_limit or DEFAULT_STEP_LIMIT, *spaces, tuple(notes))
+    return Simulator(spec, own_limit or DEFAULT_STEP_LIMIT, *spaces, tuple(notes), mdp)
 
 
 def fit_to(data: Transitions, simulator: Simulator) -> tuple[Transitions, Simulator]:
@@ -76,7 +89,7 @@ def fit_to(data: Transitions, simulator: Simulator) -> tuple[Transitions, Simula
 
 def check_trusted(spec: EnvSpec) -> None:
     """Raise if building the spec would import a module or open a file on the word of a dataset."""
-    _register_robotics_if_needed(spec.id)
+    _register_if_needed(spec.id)
     if spec.id not in gym.registry:
         raise InputError(
             f"{spec.id} is not a registered environment; MuJoCo and robotics tasks need the 'mujoco' extra."
@@ -85,10 +98,16 @@ def check_trusted(spec: EnvSpec) -> None:
     for key, value in spec.kwargs.items():
         if ("file" in key or "path" in key) and value != registered.get(key):
             raise InputError(f"the dataset's '{key}' for {spec.id} names a file, which is not opened on its word.")
+        if spec.id.startswith(NAMESPACE) and key != "instance" and not (isinstance(value, int) and value <= _MAX_SIZE):
+            raise InputError(f"the dataset's '{key}' for {spec.id} is past the limit of {_MAX_SIZE:,}.")
 
 
-def _register_robotics_if_needed(env_id: str) -> None:
-    if ":" not in env_id and env_id not in gym.registry and find_spec("gymnasium_robotics"):
+def _register_if_needed(env_id: str) -> None:
+    if env_id.startswith(NAMESPACE):
+        register_envs()
+    elif env_id.startswith("Sepsis/"):
+        import_sepsis()
+    elif ":" not in env_id and env_id not in gym.registry and find_spec("gymnasium_robotics"):
         with contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
             import gymnasium_robotics  # noqa: F401  (registers its ids, and prints a notice)
 

@@ -6,19 +6,22 @@ from scipy import sparse
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.spaces import Discrete
 from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.models.codebook import Codebook
 
 
 class Cells:
     """Sufficient statistics of some rows.
 
-    Only states that occur in the dataset are numbered, so ids may be large. An outcome is a next state or,
+    Only states that occur in the dataset are numbered, so ids may be large; with a `codebook`, the states are its
+    latents. An outcome is a next state or,
     in the last column, the end of the episode. `outcomes`: sparse (cells, states + 1).
     """
 
-    def __init__(self, data: Transitions, rows: Array) -> None:
+    def __init__(self, data: Transitions, rows: Array, codebook: Codebook | None = None) -> None:
         assert isinstance(data.action_space, Discrete)
-        self.action_space = data.action_space
-        self.states = np.union1d(data.observations, data.next_observations)
+        self.observation_space, self.action_space, self.codebook = data.observation_space, data.action_space, codebook
+        # `states` holds an observation that stands for each.
+        self.states = codebook.observations() if codebook else np.union1d(data.observations, data.next_observations)
         self._keys, cell = np.unique(self._key(data.observations[rows], data.actions[rows]), return_inverse=True)
         self.state, self.action = np.divmod(self._keys, self.action_space.n)
         self.counts = np.bincount(cell).astype(float)
@@ -45,16 +48,21 @@ class Cells:
         counts[self.state, self.action] = self.counts
         return counts
 
+    def index(self, observations: Array) -> Array:
+        """Each observation's state."""
+        return self.codebook.decode(observations) if self.codebook else np.searchsorted(self.states, observations)
+
     def find(self, observations: Array, actions: Array) -> Array:
         """Each pair's cell, or -1 where it was never logged."""
         keys = self._key(observations, actions)
         index = np.searchsorted(self._keys, keys).clip(max=len(self) - 1)
-        return np.where((self._keys[index] == keys) & np.isin(observations, self.states), index, -1)
+        seen = self.codebook is not None or np.isin(observations, self.states)
+        return np.where((self._keys[index] == keys) & seen, index, -1)
 
     def outcome(self, data: Transitions, rows: Array) -> Array:
         """Each row's column of `outcomes`, or -1 where it is unknown."""
-        successors = np.where(data.next_known[rows], np.searchsorted(self.states, data.next_observations[rows]), -1)
+        successors = np.where(data.next_known[rows], self.index(data.next_observations[rows]), -1)
         return np.where(data.terminals[rows], len(self.states), successors)
 
     def _key(self, observations: Array, actions: Array) -> Array:
-        return np.searchsorted(self.states, observations) * self.action_space.n + actions - self.action_space.start
+        return self.index(observations) * self.action_space.n + actions - self.action_space.start

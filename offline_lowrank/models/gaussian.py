@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from offline_lowrank.arrays import Array
+from offline_lowrank.arrays import Array, standardisation
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.network import Network, log_spread
-from offline_lowrank.models.trainer import Trainer, standardisation
+from offline_lowrank.models.trainer import Trainer
 
 RANKS = (64, 128)
 NOISE = 0.5

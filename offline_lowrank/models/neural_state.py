@@ -1,4 +1,4 @@
-"""A fitted neural model as named arrays, and back."""
+"""A fitted `gaussian` model as named arrays, and back."""
 
 from collections.abc import Mapping
 
@@ -7,17 +7,14 @@ from torch import Tensor
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.models.gaussian import GaussianModel
-from offline_lowrank.models.mixture import MixtureModel
 from offline_lowrank.models.network import Network
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.models.trainer import Trainer
 
-_CLASSES: dict[str, type[GaussianModel | MixtureModel]] = {kind.name: kind for kind in (GaussianModel, MixtureModel)}
-
 
 def state_of(model: Model) -> dict[str, Array]:
     """Each attribute that its class lists in `FITTED`: a number, a tensor, a network or None."""
-    assert isinstance(model, GaussianModel | MixtureModel)
+    assert isinstance(model, GaussianModel)
     state: dict[str, Array] = {}
     for name in model.FITTED:
         value = getattr(model, name)
@@ -28,9 +25,9 @@ def state_of(model: Model) -> dict[str, Array]:
     return state
 
 
-def restored(kind: str, rank: int, trainer: Trainer, state: Mapping[str, Array]) -> Model:
+def restored(rank: int, trainer: Trainer, state: Mapping[str, Array]) -> Model:
     """`trainer` must be on the same data and seed as the model's was."""
-    model = _CLASSES[kind](trainer, rank)
+    model = GaussianModel(trainer, rank)
     for name in model.FITTED:
         if count := sum(key.startswith(f"{name}.") for key in state):
             parts = [trainer.tensor(state[f"{name}.{index}"]).clone() for index in range(count)]

@@ -3,7 +3,6 @@
 from typing import Protocol, runtime_checkable
 
 from offline_lowrank.arrays import Array
-from offline_lowrank.data.transitions import Transitions
 
 
 class Model(Protocol):
@@ -21,9 +20,6 @@ class Model(Protocol):
 
     def features(self, observations: Array, actions: Array) -> Array:
         """φ̂ of flat batches: (rows, d)."""
-
-    def log_likelihood(self, data: Transitions, rows: Array) -> float:
-        """The mean of ln P̂(s′|s,a) over those of the `rows` (indices) that have a successor; NaN if none has."""
 
 
 @runtime_checkable

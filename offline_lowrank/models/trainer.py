@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from offline_lowrank.arrays import Array
+from offline_lowrank.arrays import Array, standardisation
 from offline_lowrank.data.spaces import Discrete, as_vectors, one_hot
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.network import Network
@@ -131,10 +131,3 @@ def gradients(network: Network, loss: Callable[[], Tensor]) -> list[Tensor]:
         result = torch.autograd.grad(loss(), network.parameters())
     network.track_gradients(False)
     return list(result)
-
-
-def standardisation(values: Array) -> tuple[Array, Array]:
-    """Each column's mean and 1/deviation; the latter is 0 for a constant column. values: (rows, columns)."""
-    mean, deviation = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
-    varies = deviation > 1e-7 * np.abs(mean) + 1e-30
-    return mean.astype(np.float32), (varies / np.where(varies, deviation, 1)).astype(np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.planning.penalty import Penalty, elliptical_width
+from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, TablePolicy
 
 _MAX_SWEEPS = 100_000
 
@@ -56,7 +57,7 @@ def penalty_costs(model: FiniteModel, penalty: Penalty, gamma: float) -> Array:
     width[cells.state, cells.action] = (
         penalty.covariance**-0.5 if model.one_hot else elliptical_width(model.cell_features, penalty.covariance)
     )
-    costs = penalty.of_width(width)
+    costs = penalty.of_width(width) * (-1 if penalty.optimistic else 1)
     if penalty.support:
         if not model.one_hot:
             costs += backup_noise(model, gamma) / np.sqrt(1 + counts)
@@ -64,8 +65,8 @@ def penalty_costs(model: FiniteModel, penalty: Penalty, gamma: float) -> Array:
     return costs
 
 
-def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> dict[str, Array]:
-    """The best policy in the model under r̂ − b̂, as the tensors of a `TablePolicy`."""
+def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> LearnedPolicy:
+    """The best policy in the model under r̂ − b̂, or under r̂ + b̂ if the penalty is a bonus."""
     cells, counts, costs = model.cells, model.cells.table(), penalty_costs(model, penalty, gamma)
     # No state is worth less than the lowest return, so ending the episode is never a way out of the penalty.
     can_end = cells.outcomes[:, [-1]].nnz > 0
@@ -73,5 +74,9 @@ def plan_exact(model: FiniteModel, penalty: Penalty, gamma: float) -> dict[str, 
     popularity = counts.sum(axis=0) / (counts.sum() + 1)
     best = scores >= scores.max(axis=1, keepdims=True) - 1e-9 * penalty.scale.range
     actions = np.where(best, counts + popularity, -1).argmax(axis=1)
-    start = cells.action_space.start
-    return {"states": cells.states, "actions": start + actions, "default": start + popularity.argmax(keepdims=True)}
+    spaces, start = (cells.observation_space, cells.action_space), cells.action_space.start
+    if book := cells.codebook:
+        decoder = dict(zip(("weight.0", "bias.0"), book.layer(), strict=True)) | {"mean": book.mean, "gain": book.gain}
+        return NetworkPolicy(*spaces, decoder | {"actions": start + actions})
+    default = start + popularity.argmax(keepdims=True)
+    return TablePolicy(*spaces, {"states": cells.states, "actions": start + actions, "default": default})

@@ -50,7 +50,7 @@ class Penalty:
 
     `covariance` is Σ̂, or its diagonal for one-hot features. A `proportional` penalty takes the share 1 − exp(−b̂)
     of what a backup is worth above the lowest value. So it never makes going on worse than the worst outcome,
-    which would turn ending the episode into a refuge. The paper's b̂ has none of the last four fields.
+    which would turn ending the episode into a refuge. The paper's b̂ has no allowance and no support term.
     """
 
     alpha: float
@@ -60,6 +60,7 @@ class Penalty:
     allowance: float = 0.0
     support: bool = False
     proportional: bool = False
+    optimistic: bool = False  # REP-UCB adds b̂ instead
     doubt: float = 1.0  # below 1 for a nearly exact model, which the support term then holds back less
 
     def of_width(self, width: Array) -> Array:

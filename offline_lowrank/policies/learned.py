@@ -1,4 +1,4 @@
-"""The two kinds of policy that we learn. Both are deterministic and act with NumPy alone."""
+"""The two kinds of policy that we learn, and mixtures of them. Both are deterministic and act with NumPy alone."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
@@ -31,7 +31,8 @@ class NetworkPolicy:
     """A perceptron with hard-swish activations, applied to (observation - `mean`) * `gain`.
 
     `tensors` also holds `weight.<i>` (in, out) and `bias.<i>` for each layer. The output is a score for each
-    discrete action, or a continuous action, which is clipped to `low` and `high`.
+    discrete action, or a continuous action, which is clipped to `low` and `high`. With `actions`, the scores
+    are for latents, and that holds each one's action.
     """
 
     kind: ClassVar[str] = "network"
@@ -52,7 +53,8 @@ class NetworkPolicy:
                 values = values * np.clip(values / 6 + 0.5, 0, 1)
             values = values @ weight + bias
         if isinstance(self.action_space, Discrete):
-            return values.argmax(axis=1) + self.action_space.start
+            best = values.argmax(axis=1)
+            return self.tensors["actions"][best] if "actions" in self.tensors else best + self.action_space.start
         return np.clip(values, self.tensors["low"], self.tensors["high"])
 
     def _padded(self, observations: Any) -> Any:
@@ -66,6 +68,20 @@ class NetworkPolicy:
 
 
 LearnedPolicy: TypeAlias = TablePolicy | NetworkPolicy
+
+
+class Mixture:
+    """Follows one of its `members` for a whole episode. `reset` picks the next, and is to be called before each."""
+
+    def __init__(self, members: list[LearnedPolicy], seed: int = 0) -> None:
+        self.members, self._rng = members, np.random.default_rng(seed)
+        self.reset()
+
+    def reset(self) -> None:
+        self._member = self.members[self._rng.integers(len(self.members))]
+
+    def __call__(self, observations: Any) -> Array:
+        return self._member(observations)
 
 
 def _flatten(space: Space, observations: Any) -> Array:

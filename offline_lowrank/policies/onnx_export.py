@@ -5,7 +5,7 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.spaces import Box, Discrete
 from offline_lowrank.errors import InputError
-from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, TablePolicy
+from offline_lowrank.policies.learned import LearnedPolicy, Mixture, NetworkPolicy, TablePolicy
 
 try:
     import onnx
@@ -16,8 +16,10 @@ FORMAT_VERSION = 1
 _OPSET, _IR_VERSION = 17, 8
 
 
-def onnx_bytes(policy: LearnedPolicy) -> bytes:
+def onnx_bytes(policy: LearnedPolicy | Mixture) -> bytes:
     """Discrete values are int64 (rows,), a box is float32 (rows, *shape), and other observations come flattened."""
+    if isinstance(policy, Mixture):
+        raise InputError("A mixture picks a member for each episode, which an ONNX graph cannot do.")
     graph = _Graph()
     actions = _table(graph, policy) if isinstance(policy, TablePolicy) else _network(graph, policy)
     graph.nodes.append(onnx.helper.make_node("Identity", [actions], ["actions"]))
@@ -75,6 +77,8 @@ def _network(graph: _Graph, policy: NetworkPolicy) -> str:
     values = graph("Mul", graph("Sub", values, tensors["mean"]), tensors["gain"])
     for index, (weight, bias) in enumerate(policy.layers):
         values = graph("Gemm", graph("HardSwish", values) if index else values, weight, bias)
+    if "actions" in tensors:
+        return graph("Gather", tensors["actions"], graph("ArgMax", values, axis=1, keepdims=0))
     if isinstance(policy.action_space, Discrete):
         return graph("Add", graph("ArgMax", values, axis=1, keepdims=0), np.array(policy.action_space.start))
     return graph("Min", graph("Max", values, tensors["low"]), tensors["high"])

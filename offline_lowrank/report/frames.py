@@ -10,6 +10,8 @@ _COVERAGE = ["covered", "condition_number", "unsupported_mass"]
 
 def frame(result: Fields) -> pd.DataFrame:
     """An infinite condition number is `inf`, and what is unknown is NaN."""
+    if result["kind"] == "exploration":
+        return pd.DataFrame(result["curve"]).set_index("episodes")
     if result["kind"] == "matrix":
         cells = pd.DataFrame(result["cells"]).astype({"times_floor": float}).fillna({"times_floor": np.inf})
         table = cells.pivot(index="dataset", columns="policy", values="times_floor")

@@ -15,5 +15,5 @@ def render(result: words.Fields) -> str:
     )
     environment.filters["number"] = words.number
     environment.globals |= {"words": words, "plots": plots}
-    name = result["kind"] if result["kind"] in ("evaluation", "matrix") else "report"
+    name = result["kind"] if result["kind"] in ("evaluation", "matrix", "exploration") else "report"
     return environment.get_template(f"{name}.html").render(result=result)

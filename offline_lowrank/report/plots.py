@@ -99,6 +99,15 @@ def estimates_plot(result: Fields) -> str:
     return _image(figure)
 
 
+def curve_plot(result: Fields) -> str:
+    figure, axes = _figure(3.0)
+    episodes = [point["episodes"] for point in result["curve"]]
+    for key, colour in (("mixture_return", "#98a2b3"), ("last_return", _OURS)):
+        axes.plot(episodes, [point[key] for point in result["curve"]], ".-", color=colour, markersize=3)
+    axes.set(xlabel="Episodes used", ylabel="Mean return")
+    return _image(figure)
+
+
 def heat(cell: Fields) -> str:
     """A matrix cell's colour: full at 1,000 times the floor, or with every step outside the data."""
     if cell["covered"]:

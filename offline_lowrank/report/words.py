@@ -72,6 +72,8 @@ def standing(row: Fields, result: Fields) -> str:
 
 
 def headline(result: Fields) -> str:
+    if result["kind"] == "exploration":
+        return f"After {result['episodes']:,} episodes, the last policy returns {number(result['mean_return'])}."
     if result["kind"] == "evaluation":
         return f"The data recommends “{result['recommended']}”." if result["recommended"] else "The data cannot decide."
     if result["kind"] == "matrix":
@@ -89,6 +91,11 @@ def headline(result: Fields) -> str:
 
 def verdict(result: Fields) -> list[str]:
     """The sentences under the headline."""
+    if result["kind"] == "exploration":
+        mixture = (
+            f"The mixture of the {result['rounds']} rounds' policies returns {with_interval(result, 'mixture_return')}."
+        )
+        return [_return_sentence(result), mixture]
     if result["kind"] == "matrix":
         return []
     if result["kind"] == "evaluation":
@@ -124,6 +131,10 @@ def notes(result: Fields) -> list[str]:
 
 def table(result: Fields) -> list[list[str]]:
     """The terminal's short table, headings first."""
+    if result["kind"] == "exploration":
+        points = result["curve"][:: -math.ceil(len(result["curve"]) / 8)][::-1]
+        lines = [[f"{at['episodes']:,}", number(at["last_return"]), number(at["mixture_return"])] for at in points]
+        return [["Episodes", "Last policy", "Mixture"], *lines]
     if result["kind"] == "matrix":
         lines = [
             [policy, *(f"{condition(cell, 'times_floor')}× {covered(cell)}" for cell in cells)]
@@ -206,6 +217,11 @@ def description(summary: Fields) -> dict[str, str]:
 def command(result: Fields) -> str:
     """The command line that repeats the run. Objects passed from Python appear as placeholders."""
     inputs, config = result["inputs"], result["config"]
+    if result["kind"] == "exploration":
+        given = {key: inputs[key] for key in ("env_kwargs", "budget", "batch", "episodes")}
+        given |= {key: config[key] for key in ("epsilon", "model", "alpha", "gamma", "seed")}
+        pairs = [(f"--{key.replace('_', '-')}", str(value)) for key, value in given.items() if value is not None]
+        return shlex.join(["offline-lowrank", "explore", inputs["env"], *(part for pair in pairs for part in pair)])
     name = "evaluate" if result["kind"] == "evaluation" else result["kind"]
     options = [("env", inputs["env"]), ("env-kwargs", inputs["env_kwargs"])]
     options += [("column", f"{role}={','.join(names)}") for role, names in inputs["columns"].items()]
@@ -222,7 +238,9 @@ def command(result: Fields) -> str:
 def _return_sentence(result: Fields) -> str:
     if result["mean_return"] is None:
         return f"{result['mean_return_reason']} If you have a matching environment, give it with --env."
-    how = "exact" if result["value_source"] == "exact" else f"measured over {len(result['returns'])} episodes"
+    how = (
+        "exact" if result["value_source"] == "exact" else f"measured over {result['environment']['episodes']} episodes"
+    )
     if ends := interval(result, "mean_return"):
         how += f", {result['interval_level']:.0%} interval {ends}"
     sentence = f"Its mean return is {number(result['mean_return'])} ({how})."

@@ -52,9 +52,7 @@ class Estimators:
             fitted = counted.value()
 
             def action_values(observations: Array, actions: Array) -> Array:
-                return counted.action_values[
-                    np.searchsorted(cells.states, observations), actions - cells.action_space.start
-                ]
+                return counted.action_values[cells.index(observations), actions - cells.action_space.start]
 
         else:
             from offline_lowrank.assess.offline.fitted_q import FittedQ

@@ -27,7 +27,7 @@ class InFiniteModel:
 
     @cached_property
     def _starts(self) -> Array:
-        return np.searchsorted(self.model.cells.states, self.data.observations[self.data.episode_starts()])
+        return self.model.cells.index(self.data.observations[self.data.episode_starts()])
 
     def occupancy(self) -> Occupancy:
         """Whatever takes a pair that was never logged stays there, until it ends at the data's average rate."""

@@ -1,0 +1,41 @@
+"""What the studies share. A study takes the options and axes to draw on, and gives a summary and its rows."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from offline_lowrank import Transitions
+from offline_lowrank.algorithms.config import Config, default_gamma
+from offline_lowrank.algorithms.rep_lcb import Fit, rep_lcb
+from offline_lowrank.arrays import Array
+from offline_lowrank.assess.statistics import sample_mean
+from offline_lowrank.envs.finite import FiniteMDP
+
+Findings: TypeAlias = tuple[dict[str, Any], list[dict[str, Any]]]
+
+
+def learned(data: Transitions, mdp: FiniteMDP, seed: int, **options: Any) -> tuple[Array, Fit, float]:
+    """REP-LCB's policy as a table, the fit, and the discount it chose."""
+    fit = rep_lcb(data, Config(gamma := default_gamma(data), seed=seed, **options))
+    return np.eye(mdp.rewards.shape[1])[fit.policy(np.arange(len(mdp.start)))], fit, gamma
+
+
+def mean_and_interval(values: Any) -> dict[str, Any]:
+    estimate = sample_mean(np.asarray(values, dtype=float))
+    return {"mean": estimate.mean, "interval": estimate.interval()}
+
+
+def curves(axes: Axes, rows: list[dict[str, Any]], x: str, y: str, by: str, **settings: Any) -> dict[str, Any]:
+    """Draw the mean of `y` against `x` with its standard error, one line for each value of `by`, and give the means."""
+    means = {}
+    for label, part in pd.DataFrame(rows).groupby(by, sort=False):
+        grouped = part.groupby(x)[y]
+        axes.errorbar(
+            grouped.mean().index, grouped.mean(), grouped.sem().fillna(0), marker="o", markersize=3, label=label
+        )
+        means[str(label)] = {f"{key:g}": mean_and_interval(values) for key, values in grouped}
+    axes.set(**{"xlabel": x.replace("_", " "), "ylabel": y.replace("_", " ")} | settings)
+    axes.legend(frameon=False)
+    return means

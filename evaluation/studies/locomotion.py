@@ -1,0 +1,59 @@
+"""Coverage and offline evaluation on the locomotion replicas."""
+
+from argparse import Namespace
+
+import pandas as pd
+from matplotlib.axes import Axes
+from studies.common import Findings, mean_and_interval
+from suite import SEED, TASKS
+
+import offline_lowrank
+
+
+def locomotion_coverage(options: Namespace, axes: Axes) -> Findings:
+    """Whether the medium and medium-expert replicas cover the medium policy and the expert. Hopper has three seeds."""
+    rows = []
+    for task, env in TASKS.items():
+        names = {"medium": "d4rl_medium", "expert": "sb3_tqc"}
+        policies = {name: options.policies / f"{task}_{file}.npz" for name, file in names.items()}
+        for kind in ("medium", "medium-expert"):
+            for seed in range(SEED, SEED + (3 if task == "hopper" else 1)):
+                for source in ({"env": env}, {"offline": True}):
+                    path = options.data / f"{task}-{kind}.hdf5"
+                    summary = offline_lowrank.coverage(path, policies, seed=seed, cache=options.cache, **source).summary
+                    labels = {
+                        "dataset": f"{task}-{kind}",
+                        "seed": seed,
+                        "floor": summary["coverage"]["floor"]["condition_number"],
+                    }
+                    keys = ("name", "occupancy_source", "condition_number", "unsupported_mass", "covered")
+                    rows += [labels | {key: row[key] for key in keys} for row in summary["comparators"][-2:]]
+    table = pd.DataFrame(rows)
+    run = table[table.occupancy_source == "rollouts"]
+    run.pivot_table("condition_number", "dataset", "name", sort=False).plot.barh(ax=axes, logx=True, xlabel="Ĉ")
+    right = table.covered == (table.dataset.str.endswith("expert") | (table.name == "medium"))
+    return {"share_of_verdicts_right": right.groupby(table.occupancy_source).mean().to_dict()}, rows
+
+
+def locomotion_ranking(options: Namespace, axes: Axes) -> Findings:
+    """Each estimator on the mixed replicas, over all the policies of their tasks."""
+    rows, scores = [], {}
+    for task, env in TASKS.items():
+        policies = {path.stem: path for path in sorted(options.policies.glob(f"{task}_*.npz"))}
+        report = offline_lowrank.evaluate(
+            options.data / f"{task}-mixed.hdf5", policies, env=env, seed=SEED, cache=options.cache
+        )
+        scores[task], table = report.summary["accuracy"], report.frame().dropna(axis=1)
+        rows += table.reset_index().to_dict("records")
+        axes.plot(table.discounted_return, table.combined, "o", label=task)
+    axes.axline((0, 0), slope=1, color="grey", linestyle=":")
+    axes.set(xlabel="true discounted return", ylabel="combined estimate")
+    axes.legend(frameon=False)
+    means = {
+        estimator: {
+            key: mean_and_interval([each[estimator][key] for each in scores.values()])["mean"]
+            for key in ("mean_absolute_error", "rank_correlation", "return_rank_correlation", "regret")
+        }
+        for estimator in scores["hopper"]
+    }
+    return {"mean": means} | scores, rows

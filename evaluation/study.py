@@ -1,0 +1,57 @@
+"""Run studies by name. Each writes its numbers, and a plot, to results/studies/NAME.json and NAME.png."""
+
+import argparse
+import io
+import json
+import warnings
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from studies import finite_coverage, locomotion, rates, tasks
+from suite import RESULTS
+
+from offline_lowrank.files import json_bytes, write_files
+
+STUDIES = {
+    study.__name__.replace("_", "-"): study
+    for study in (
+        rates.samples,
+        rates.condition,
+        rates.states,
+        rates.pessimism,
+        tasks.sepsis,
+        tasks.lock_offline,
+        tasks.lock_online,
+        tasks.lock_longest,
+        finite_coverage.finite_coverage,
+        finite_coverage.finite_ranking,
+        locomotion.locomotion_coverage,
+        locomotion.locomotion_ranking,
+    )
+}
+
+
+def main() -> None:
+    described = "\n".join(f"  {name}: {study.__doc__.splitlines()[0]}" for name, study in STUDIES.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=described, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("names", nargs="+", choices=STUDIES, metavar="NAME")
+    parser.add_argument("--seed", type=int, default=1000, help="the first seed; no default was tuned from 1000 up")
+    parser.add_argument("--data", type=Path, help="the folder of the replicas, for the locomotion studies")
+    parser.add_argument("--policies", type=Path, help="the folder of their .npz policies")
+    parser.add_argument("--cache", type=Path, help="where fitted representations are kept")
+    parser.add_argument("--out", type=Path, default=RESULTS / "studies")
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*out of date.*")
+    for name in options.names:
+        figure, picture = Figure(figsize=(5.6, 3.6), layout="constrained"), io.BytesIO()
+        summary, rows = STUDIES[name](options, figure.add_subplot())
+        figure.savefig(picture, format="png", dpi=110, metadata={"Software": None})
+        result = {"format_version": 1, "seed": options.seed, "summary": summary, "rows": rows}
+        write_files(options.out, {f"{name}.json": json_bytes(result), f"{name}.png": picture.getvalue()})
+        print(name, json.dumps(summary), flush=True)
+
+
+if __name__ == "__main__":
+    main()

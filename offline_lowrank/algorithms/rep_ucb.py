@@ -1,0 +1,82 @@
+"""REP-UCB: Algorithm 1 of Uehara, Zhang and Sun (arXiv 2110.04652), with REP-LCB's parts and the sign turned."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from offline_lowrank.algorithms.calibration import bonus
+from offline_lowrank.algorithms.config import Config
+from offline_lowrank.algorithms.steps import fit_model, plan
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.split import held_out_rows
+from offline_lowrank.data.transitions import Transitions, joined, some_rows
+from offline_lowrank.envs.collect import Behaviour, collect, named_policy
+from offline_lowrank.envs.rollouts import steer
+from offline_lowrank.envs.simulator import Simulator
+from offline_lowrank.models.moments import feature_moment
+from offline_lowrank.models.protocol import Model
+from offline_lowrank.policies.learned import LearnedPolicy
+from offline_lowrank.policies.protocol import Policy, act
+from offline_lowrank.progress import silent
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """The episodes that a round played, whole, and what was learned if they gave a new sample."""
+
+    episodes: Transitions
+    samples: int
+    model: Model | None = None
+    policy: LearnedPolicy | None = None
+
+
+def rep_ucb(simulator: Simulator, config: Config, batches: list[int], epsilon: float | None = None) -> Iterator[Round]:
+    """Each round plays one of the `batches` of episodes. With `epsilon` it is ε-greedy on the same model instead."""
+    rng = np.random.default_rng(config.seed)
+    policy: Policy = named_policy("uniform", simulator, rng)
+    data, in_first = None, np.zeros(0, bool)
+    for batch in batches:
+        # 1. Draw s from the policy's occupancy, and take two uniform actions: one tuple for D and one for D′.
+        if epsilon is None:
+            logs, first, second = roll_in(policy, simulator, config.gamma, batch, rng)
+        else:
+            logs = collect(Behaviour([policy], epsilon=epsilon), simulator, batch, int(rng.integers(2**32)))
+            first = second = np.ones(len(logs), bool)
+        if first.any():
+            new = some_rows(logs, np.flatnonzero(first | second))
+            data, in_first = joined([data, new]) if data else new, np.append(in_first, first[first | second])
+        if data is None or len(data) < 2 or not first.any():
+            yield Round(logs, int(in_first.sum()))
+            continue
+
+        # 2. (μ̂, φ̂) maximise the likelihood of D and D′.
+        model = fit_model(data, held_out_rows(data, config.seed), config, None, silent).model
+
+        # 3. Σ̂ = Σ φ̂φ̂ᵀ + λI over D alone, and b̂ = min(α √(φ̂ᵀΣ̂⁻¹φ̂), 2).
+        moment = feature_moment(model, data.observations[in_first], data.actions[in_first])
+        optimism = bonus(model, moment, data, config if epsilon is None else replace(config, alpha=0))
+
+        # 4. The next policy is the best in the learned model under the reward r̂ + b̂.
+        policy = learned = plan(model, optimism, data, config, silent)
+        yield Round(logs, int(in_first.sum()), model, learned)
+
+
+def roll_in(
+    policy: Policy, simulator: Simulator, gamma: float, episodes: int, rng: np.random.Generator
+) -> tuple[Transitions, Array, Array]:
+    """Episodes that follow the policy, stopping with chance 1 − γ at each step, and then take two uniform actions.
+
+    Also gives masks of the rows of those two. A roll-in that outlasts its episode has neither, so the states
+    that remain are drawn from the occupancy over live steps.
+    """
+    lengths, uniform = rng.geometric(1 - gamma, episodes) - 1, named_policy("uniform", simulator, rng)
+
+    def steering(numbers: Array, steps: Array, observations: Array) -> tuple[Array, Array]:
+        rolling = steps < lengths[numbers]
+        actions = np.where(rolling, act(policy, observations, simulator.action_space), uniform(observations))
+        return actions, steps > lengths[numbers]
+
+    logs = steer(steering, simulator, episodes, int(rng.integers(2**32)))
+    beyond = logs.steps() - lengths[logs.episode_ids]
+    return logs, beyond == 0, beyond == 1

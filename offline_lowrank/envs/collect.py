@@ -1,0 +1,108 @@
+"""Logging policies in an environment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from offline_lowrank.arrays import Array, blocks
+from offline_lowrank.data.catalogue import references_for_env
+from offline_lowrank.data.origin import Origin
+from offline_lowrank.data.spaces import Box, Discrete
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.envs import known
+from offline_lowrank.envs.registered import KnownEnv
+from offline_lowrank.envs.rollouts import act_by_member, steer
+from offline_lowrank.envs.simulator import Simulator
+from offline_lowrank.errors import InputError
+from offline_lowrank.policies.foreign import ProbabilityTable
+from offline_lowrank.policies.protocol import Policy, UniformPolicy, action_probabilities
+from offline_lowrank.progress import Progress, silent
+
+NAMED = ("uniform", "optimal", "clinicians")
+_DRAWS = 8
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """Each episode picks one of the `policies` by `weights`.
+
+    An action is uniform instead with chance `epsilon`, and always at the step `uniform_at`.
+    """
+
+    policies: Sequence[Policy]
+    weights: Sequence[float] = (1.0,)
+    epsilon: float = 0.0
+    uniform_at: int | None = None
+
+    def noise_at(self, steps: Array) -> Array:
+        return np.where(steps == self.uniform_at, 1.0, self.epsilon)
+
+
+def collect(
+    behaviour: Behaviour, simulator: Simulator, episodes: int, seed: int, progress: Progress = silent
+) -> Transitions:
+    """With the probabilities of the logged actions, where every policy's are known."""
+    rng = np.random.default_rng([seed, 1])
+    members = rng.choice(len(behaviour.policies), episodes, p=np.divide(behaviour.weights, sum(behaviour.weights)))
+    noisy = behaviour.epsilon > 0 or behaviour.uniform_at is not None
+    uniform = named_policy("uniform", simulator, rng) if noisy else None
+
+    def steering(numbers: Array, steps: Array, observations: Array) -> tuple[Array, Array]:
+        actions = act_by_member(list(behaviour.policies), members[numbers], observations, simulator).copy()
+        if uniform and (swapped := rng.random(len(steps)) < behaviour.noise_at(steps)).any():
+            actions[swapped] = uniform(observations[swapped])
+        return actions, np.zeros(len(steps), bool)
+
+    data = steer(steering, simulator, episodes, seed, progress, "Collecting episodes")
+    data.action_log_probs = _log_probs(behaviour, members[data.episode_ids], data)
+    data.origin = origin_in(simulator)
+    return data
+
+
+def origin_in(simulator: Simulator) -> Origin:
+    spec = replace(simulator.spec, id=simulator.spec.id.rpartition(":")[2], step_limit=simulator.step_limit)
+    references = simulator.mdp.references() if simulator.mdp else None if spec.kwargs else references_for_env(spec.id)
+    return Origin(spec.id, "collected", spec, references=references)
+
+
+def named_policy(name: str, simulator: Simulator, rng: np.random.Generator) -> Policy:
+    space = simulator.action_space
+    if name == "uniform":
+        if isinstance(space, Discrete):
+            return UniformPolicy(space, rng)
+        if not isinstance(space, Box) or space.low is None or space.high is None:
+            raise InputError(f"Uniform actions need integers or a bounded box, and {simulator.spec.id} has neither.")
+        low, high = space.low, space.high
+        return lambda observations: rng.uniform(low, high, (len(observations), len(low)))
+    if name == "clinicians":
+        if "sepsis" not in simulator.spec.id.lower():
+            raise InputError(f"The clinicians' policy is for ICU-Sepsis, not {simulator.spec.id}.")
+        return ProbabilityTable(known.sepsis()[1], rng)
+    if simulator.mdp is None:
+        raise InputError(f"The optimal policy is known only for the known MDPs, and {simulator.spec.id} is not one.")
+    actions = simulator.mdp.best_policy().argmax(axis=1)
+    with simulator.make() as env:
+        decode = inner.decode if isinstance(inner := env.unwrapped, KnownEnv) else np.asarray
+    return lambda observations: actions[decode(observations)]
+
+
+def _log_probs(behaviour: Behaviour, members: Array, data: Transitions) -> Array | None:
+    space, noise, log_probs = data.action_space, behaviour.noise_at(data.steps()), np.empty(len(data))
+    for member, policy in enumerate(behaviour.policies):
+        own = np.flatnonzero(members == member)
+        for rows in (own[block] for block in blocks(len(own))):
+            observations, actions = data.observations[rows], data.actions[rows]
+            if isinstance(space, Discrete):
+                table, exact = action_probabilities(policy, observations, space, _DRAWS)
+                chances = table[np.arange(len(rows)), actions - space.start]
+                chances = (1 - noise[rows]) * chances + noise[rows] / space.n
+                found = np.log(chances) if exact and chances.all() else None
+            else:
+                found = (
+                    None if noise.any() else getattr(policy, "log_densities", lambda *_: None)(observations, actions)
+                )
+            if found is None:
+                return None
+            log_probs[rows] = found
+    return log_probs

@@ -1,0 +1,61 @@
+"""A finite list of candidate models, with the exact likelihood argmax that the paper assumes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from offline_lowrank.data.spaces import Discrete
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.errors import InputError
+from offline_lowrank.models.cells import Cells
+from offline_lowrank.models.finite import FiniteModel
+from offline_lowrank.models.selection import Selection, candidate
+
+
+class Candidates:
+    """A model class of (φ, μ) pairs over finite states. φ: (states, actions, d); μ: (d, states)."""
+
+    def __init__(self, models: Sequence[tuple[ArrayLike, ArrayLike]]) -> None:
+        self._models = [(np.asarray(features, float), np.asarray(emissions, float)) for features, emissions in models]
+        if not self._models:
+            raise InputError("Candidates needs at least one model.")
+        for number, (features, emissions) in enumerate(self._models):
+            if features.ndim != 3 or emissions.shape != features.shape[::-2]:
+                raise InputError(f"Candidate {number} has φ of shape {features.shape} and μ of {emissions.shape}.")
+            if not np.allclose(features @ emissions.sum(axis=1), 1, atol=1e-4):
+                raise InputError(f"Candidate {number}'s transition probabilities do not sum to 1.")
+
+    def _check(self, data: Transitions) -> None:
+        spaces = data.observation_space, data.action_space
+        for features, _ in self._models:
+            if not all(isinstance(space, Discrete) and space.start == 0 for space in spaces) or any(
+                space.width > size for space, size in zip(spaces, features.shape, strict=False)
+            ):
+                raise InputError(f"A candidate of shape {features.shape} does not fit {spaces[0]} and {spaces[1]}.")
+
+    def _select(self, data: Transitions) -> Selection:
+        """On all the rows, with none held out, as in the paper."""
+        cells, known = Cells(data, np.arange(len(data))), data.next_known
+        triples, counts = np.unique(
+            np.column_stack([data.observations, data.actions, data.next_observations])[known],
+            axis=0,
+            return_counts=True,
+        )
+        final = np.isin(cells.states, data.next_observations[known & data.terminals])
+        scored = []
+        for features, emissions in self._models:
+            chances = np.einsum("nd,dn->n", features[triples[:, 0], triples[:, 1]], emissions[:, triples[:, 2]])
+            logged = emissions[:, cells.states]
+            outcomes = np.column_stack([logged * ~final, logged @ final])
+            # The theory's ln|M| stands where other classes have a parameter count.
+            size = int(np.ceil(np.log(len(self._models))))
+            model = FiniteModel(
+                "candidates", cells, features[cells.states[cells.state], cells.action], outcomes, cells.rewards, size
+            )
+            with np.errstate(divide="ignore"):
+                scored.append((model, float(counts @ np.log(chances.clip(min=0)) / max(counts.sum(), 1))))
+        best, score = max(scored, key=lambda pair: pair[1])
+        if score == -np.inf:
+            raise InputError("Every candidate gives some logged transition a probability of 0.")
+        return Selection(best, [candidate(*pair) for pair in scored], {"log_likelihood": score})
