@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from offline_lowrank.api.online import collect, explore, register_envs
     from offline_lowrank.api.questions import coverage, evaluate, matrix
     from offline_lowrank.api.results import Exploration, Report, Result
+    from offline_lowrank.api.suites import bench, leaderboard
     from offline_lowrank.data.transitions import Transitions
     from offline_lowrank.models.candidates import Candidates
     from offline_lowrank.models.linear import ModelClass
@@ -26,6 +27,7 @@ __all__ = [
     "Report",
     "Result",
     "Transitions",
+    "bench",
     "collect",
     "convert",
     "coverage",
@@ -34,13 +36,14 @@ __all__ = [
     "explore",
     "export",
     "inspect",
+    "leaderboard",
     "load",
     "load_policy",
     "matrix",
     "register_envs",
     "run",
 ]
-_MODULES = ("data", "names", "results", "learning", "questions", "online")
+_MODULES = ("data", "names", "results", "learning", "questions", "online", "suites")
 
 
 def __getattr__(name: str) -> Any:

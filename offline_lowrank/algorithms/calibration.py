@@ -16,7 +16,7 @@ from offline_lowrank.planning.penalty import Penalty, theory_constants, value_sc
 
 _NEURAL_RIDGE = 1e-6  # of the mean eigenvalue
 _BONUS = 0.5
-_MEAN_REWARDS = 3.0
+_MEAN_REWARDS = 1.5
 _SMALL_ERROR = 0.07  # of the spread of a step
 
 
@@ -24,7 +24,7 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
     """The penalty for a fitted model, whose Σ φ̂φ̂ᵀ over the data is `moment`.
 
     Finite classes: λ = 1, and b̂ is the standard error of a backup, σ · width, times √d for shared features.
-    Neural classes: b̂ is 0 up to the data's root-mean-square width, and then grows by a few mean rewards for
+    Neural classes: b̂ is 0 up to the data's root-mean-square width, and then grows by 1.5 mean rewards for
     each further such width. A model that is nearly exact on held-out episodes is charged in proportion less.
     """
     scale = value_scale(data.rewards, bool(data.terminals.any()), config.gamma)
@@ -44,8 +44,8 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
         allowance = float(np.sqrt(np.trace(np.linalg.solve(moment + ridge * identity, moment)) / len(data)))
         alpha = _MEAN_REWARDS * float(np.abs(data.rewards).mean()) / allowance / scale.range
         if isinstance(model, ReportsError):
-            doubt = min(1.0, model.relative_error / _SMALL_ERROR)
-        alpha *= doubt
+            doubt = model.relative_error / _SMALL_ERROR
+        alpha *= min(doubt, 1.0)
         proportional = True
     support = config.alpha != 0 and config.penalty != "elliptical"
     alpha *= config.penalty != "support"

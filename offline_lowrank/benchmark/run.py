@@ -23,9 +23,15 @@ def execute(
 ) -> tuple[LearnedPolicy, dict[str, Any]]:
     """Fit, then evaluate. The fit sees the data and the config, and never the environment."""
     fit, fit_seconds = learn(setting.data, config, progress, cache)
+    return fit.policy, assessed(fit, fit_seconds, setting, config, protocol, progress)
+
+
+def assessed(
+    fit: Fit, fit_seconds: float, setting: Setting, config: Config, protocol: Protocol, progress: Progress
+) -> dict[str, Any]:
     inquiry = Inquiry(setting, fit.representation, config, protocol, progress)
     ours = inquiry.assess("the learned policy", fit.policy)
-    return fit.policy, inquiry.summary(
+    return inquiry.summary(
         "run",
         {
             "algorithm": config.algorithm,

@@ -21,7 +21,7 @@ def inspect(
     """Describe a dataset, and list its faults and repairs."""
     from offline_lowrank.cli.terminal import print_inspection, progress_bar
 
-    options.allow_local_modules(env)
+    options.allow_local_modules()
     with progress_bar() as progress:
         data = offline_lowrank.load(dataset, columns=options.roles(column), download=download, progress=progress)
         summary = offline_lowrank.inspect(data, env=env)

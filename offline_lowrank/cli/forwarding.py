@@ -14,6 +14,7 @@ _PARSED: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "compare": ("compare", lambda given: given or []),
     "policy": ("policies", lambda given: given or []),
     "weight": ("weights", lambda given: given or None),
+    "data": ("data", lambda given: given or []),
     "cache": ("cache", options.cache),
 }
 
@@ -26,9 +27,7 @@ def call(function: Callable[..., Any], given: dict[str, Any]) -> Any:
     for name, value in given.items():
         keyword, parse = _PARSED.get(name, (name, lambda value: value))
         keywords[keyword] = parse(value)
-    options.allow_local_modules(
-        given.get("env"), given.get("model"), *given.get("compare") or (), *given.get("policy") or ()
-    )
+    options.allow_local_modules()
     with progress_bar() as progress:
         return function(**keywords, progress=progress)
 

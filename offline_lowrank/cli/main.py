@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from offline_lowrank.cli import data, learning, online, questions
+from offline_lowrank.cli import data, learning, online, questions, suites
 from offline_lowrank.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -36,6 +36,8 @@ for command in (
     questions.coverage,
     questions.evaluate,
     questions.matrix,
+    suites.bench,
+    suites.leaderboard,
     learning.export,
     data.inspect,
     data.datasets,

@@ -71,7 +71,6 @@ def cache(text: str | None) -> Path | None:
     return None if text == "none" else Path(text)
 
 
-def allow_local_modules(*typed: str | None) -> None:
-    """A user's module:name may be in the working folder, as with `python -m`."""
-    if any(":" in (text or "") for text in typed):
-        sys.path.append(os.getcwd())
+def allow_local_modules() -> None:
+    """A user's module:name may be in the working folder, which is searched last."""
+    sys.path.append(os.getcwd())

@@ -36,16 +36,19 @@ def print_result(result: dict[str, Any], folder: Path) -> None:
     console.print(words.headline(result), style="bold")
     for sentence in words.verdict(result):
         console.print(sentence)
-    headings, *rows = words.table(result)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column(headings[0], overflow="fold")
-    for heading in headings[1:]:
-        table.add_column(Text(heading), justify="right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    console.print(table)
+    print_table(words.table(result))
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
     print_notes(words.notes(result))
+
+
+def print_table(lines: list[list[str]]) -> None:
+    """The first line is the headings."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, heading in enumerate(lines[0]):
+        table.add_column(Text(heading), justify="right" if index else "left", overflow="fold")
+    for row in lines[1:]:
+        table.add_row(*map(Text, row))
+    Console(highlight=False, emoji=False).print(table)
 
 
 def print_inspection(summary: dict[str, Any]) -> None:

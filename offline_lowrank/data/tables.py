@@ -42,7 +42,7 @@ def arguments_of(frame: pd.DataFrame, roles: Roles | None, decimal_commas: bool 
         if role == "episode":
             values[role] = _episode_numbers(frame[columns[0]])
             continue
-        parts = [_numbers(frame[name], decimal_commas, role == "next_observation") for name in columns]
+        parts = [numbers(frame[name], decimal_commas, role == "next_observation") for name in columns]
         values[role] = parts[0] if len(parts) == 1 else np.column_stack(parts)
         if role in VECTORS and role != "next_observation" and all(part.ndim == 1 for part in parts):
             names[f"{role}_names"] = columns
@@ -63,14 +63,14 @@ def _unnested(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _numbers(column: "pd.Series[Any]", decimal_commas: bool, blanks: bool) -> Array:
+def numbers(column: "pd.Series[Any]", decimal_commas: bool, blanks: bool) -> Array:
     """A column of numbers, flags or lists of numbers, also where they are written as text."""
     if (blank := column.isna().to_numpy()).any():
         if not blanks:
             raise InputError(f"The column {column.name} is empty or NaN at row {blank.argmax()}. Fill or remove it.")
         if blank.all():
             return np.full(len(column), np.nan)
-        present = _numbers(column[~blank], decimal_commas, blanks=False)
+        present = numbers(column[~blank], decimal_commas, blanks=False)
         filled = np.full((len(column), *present.shape[1:]), np.nan)
         filled[~blank] = present
         return filled

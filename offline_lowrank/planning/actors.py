@@ -1,8 +1,8 @@
 """One step of policy improvement in the penalised model, for each kind of action."""
 
 import math
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,29 +19,30 @@ _STATES_A_STEP = 512
 _CONTINUOUS_RATE = 1e-3
 _NOISE = 1.0  # of the proposal's mean spread
 _LEAST_SPREAD = 0.25  # likewise
-_RADIUS = 0.5
-_LEAST_PULL = (0.4, 1.0)  # with much data and with little; in between it goes as 1/√n
-_LITTLE_DATA = 200_000
-_LEAST_DOUBT = 0.25
 _MOST_PULL = 100.0
 
 _DISCRETE_RATE = 3e-3
 _TEMPERATURE = 2.0  # in mean rewards
 
 
+class Leash(NamedTuple):
+    """The support term: how far an actor may stray on average, in the proposal's spreads, and the least pull back."""
+
+    radius: float
+    least_pull: float
+
+
 class ContinuousActor:
     """Follows the gradient of the rollouts' returns. The support term pulls it back towards the proposal.
 
-    The pull grows while the actor is on average further from the proposal than a fixed radius, and else shrinks.
+    The pull grows while the actor is on average further from the proposal than the radius, and else shrinks.
     """
 
-    def __init__(self, world: Imagination, proposal: Network, support: bool, steps: int) -> None:
+    def __init__(self, world: Imagination, proposal: Network, leash: Leash | None, steps: int) -> None:
         self._world, self._proposal, self._trainer = world, proposal, world.model.trainer
         self.network = proposal.copy(self._trainer.action_width)
         self._optimiser = Soap(self.network, _CONTINUOUS_RATE, steps, _MEMORY)
-        self._least_pull = float(np.clip(math.sqrt(_LITTLE_DATA / len(self._trainer.data)), *_LEAST_PULL))
-        self._least_pull *= max(world.penalty.doubt, _LEAST_DOUBT)
-        self._pull = self._least_pull if support else 0.0
+        self._leash, self._pull = leash, leash.least_pull if leash else 0.0
         self._clip = Clipper()
         logged_states = self._trainer.logged(self._trainer.draw(count=4096))[0]
         self._spread = centres_and_spreads(proposal, logged_states)[1].mean(dim=0)
@@ -58,12 +59,14 @@ class ContinuousActor:
             return -rollouts[0].returns[0].mean() / len(rollouts[0].returns)
 
         descent = self._clip(gradients(self.network, loss))
-        if self._pull:
-            descent = [mine + pull for mine, pull in zip(descent, self._pull_back(rollouts[0]), strict=True)]
+        if self._leash:
+            descent = [
+                mine + pull for mine, pull in zip(descent, self._pull_back(rollouts[0], self._leash), strict=True)
+            ]
         self._optimiser.step(descent)
         return rollouts[0]
 
-    def _pull_back(self, rollout: Rollout) -> list[Tensor]:
+    def _pull_back(self, rollout: Rollout, leash: Leash) -> list[Tensor]:
         states, alive = rollout.sample(self._trainer.rng, _STATES_A_STEP)
         centres, spreads = centres_and_spreads(self._proposal, states)
         spreads = spreads.maximum(_LEAST_SPREAD * self._spread)
@@ -73,8 +76,8 @@ class ContinuousActor:
             offsets = (self.network(states) - centres) / spreads
             return (2 * ((1 + offsets.square()).sqrt() - 1).mean(dim=1) * alive).mean()
 
-        pull = self._pull * math.exp(0.05 * min(1, float(distance()) / _RADIUS - 1))
-        self._pull = min(max(pull, self._least_pull), _MOST_PULL)
+        pull = self._pull * math.exp(0.05 * min(1, float(distance()) / leash.radius - 1))
+        self._pull = min(max(pull, leash.least_pull), _MOST_PULL)
         return [self._pull * part for part in gradients(self.network, distance)]
 
 
@@ -84,8 +87,8 @@ class DiscreteActor:
     The proposal is the support term: actions that it all but rules out are never chosen.
     """
 
-    def __init__(self, world: Imagination, proposal: Network, support: bool, steps: int) -> None:
-        self._world, self._proposal, self._support, self._trainer = world, proposal, support, world.model.trainer
+    def __init__(self, world: Imagination, proposal: Network, leash: Leash | None, steps: int) -> None:
+        self._world, self._proposal, self._support, self._trainer = world, proposal, bool(leash), world.model.trainer
         self.network = proposal.copy()
         self._optimiser = Soap(self.network, _DISCRETE_RATE, steps, _MEMORY)
         self._one_hot = torch.eye(self._trainer.action_width, device=self._trainer.device)

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from offline_lowrank.models.gaussian import NOISE, GaussianModel
+from offline_lowrank.models.network import Network
 from offline_lowrank.planning.penalty import CAP, Penalty, whitening
 from offline_lowrank.planning.values import TRACE, Values, lambda_returns
 
 STEPS = 12
+_JUDGED_LANES = 256
 
 
 class Rollout(NamedTuple):
@@ -66,3 +68,13 @@ class Imagination:
         returns = lambda_returns(torch.stack(rewards), next_values, self.gamma * goes_on, TRACE)
         alive = torch.cat([torch.ones_like(goes_on[:1]), goes_on[:-1].detach().cumprod(dim=0)])
         return Rollout(path[:-1].detach(), returns, alive)
+
+    def value(self, actor: Network) -> float:
+        """The mean penalised return of a continuous actor, over whole rollouts from the logged starts."""
+        trainer = self.model.trainer
+        states = trainer.states(trainer.data.observations[trainer.draw(trainer.data.episode_starts(), _JUDGED_LANES)])
+        total, weights = torch.zeros_like(states[:, 0]), torch.ones_like(states[:, 0])
+        for _ in range(min(round(2 / (1 - self.gamma)), int(trainer.data.episode_lengths().max()))):
+            states, rewards, going_on = self.step(states, actor(states).clamp(-1, 1), NOISE)
+            total, weights = total + weights * rewards, weights * self.gamma * going_on
+        return float(total.mean())

@@ -1,5 +1,6 @@
 """Policy iteration through a `gaussian` model, on short rollouts from logged states."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from offline_lowrank.models.gaussian import GaussianModel
 from offline_lowrank.models.network import Network
 from offline_lowrank.models.soap import Soap
 from offline_lowrank.models.trainer import gradients
-from offline_lowrank.planning.actors import ContinuousActor, DiscreteActor
+from offline_lowrank.planning.actors import ContinuousActor, DiscreteActor, Leash
 from offline_lowrank.planning.imagination import STEPS, Imagination, Rollout
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.proposal import better_rows, clone
@@ -24,6 +25,13 @@ _WHOLE_LANES = 38  # these play whole episodes from logged starts, which are few
 _VALUE_RATE = 3e-3
 _TARGET_RATE = 0.3
 
+_RADIUS = 0.5
+_LITTLE_DATA = 200_000
+_SCARCITY = (0.4, 1.0)
+_LEAST_DOUBT = 0.25
+_STRONG_PULL = 1.2
+_LONG_LEASH = Leash(2.0, 0.06)
+
 
 def plan_gaussian(model: GaussianModel, penalty: Penalty, gamma: float) -> Network:
     """Start from the better logged behaviour and its values, and improve both in the penalised model."""
@@ -31,15 +39,29 @@ def plan_gaussian(model: GaussianModel, penalty: Penalty, gamma: float) -> Netwo
     bounds = scale.lowest / trainer.reward_unit, (scale.lowest + scale.range) / trainer.reward_unit
     values = fit_logged_values(trainer, gamma, *bounds)
     proposal = clone(trainer, better_rows(trainer, values, gamma))
-    return improve(Imagination(model, penalty, gamma), proposal, values, penalty.support)
+    world = Imagination(model, penalty, gamma)
+    if not penalty.support:
+        return improve(world, proposal, values, None)
+    # Less data and a less exact model each call for a stronger pull.
+    scarcity = np.clip(math.sqrt(_LITTLE_DATA / len(trainer.data)), *_SCARCITY)
+    cautious = improve(
+        world, proposal, values, Leash(_RADIUS, min(scarcity * max(penalty.doubt, _LEAST_DOUBT), _STRONG_PULL))
+    )
+    if trainer.discrete or trainer.data.terminals.any() or penalty.doubt < 2 * _LEAST_DOUBT or not penalty.alpha:
+        return cautious
+    # Where no mistake can end the episode, a longer leash is worth a try. The penalised model judges it.
+    bold = improve(world, proposal, values, _LONG_LEASH, "Planning further from the data")
+    return max((cautious, bold), key=world.value)
 
 
-def improve(world: Imagination, proposal: Network, values: Values, support: bool) -> Network:
+def improve(
+    world: Imagination, proposal: Network, values: Values, leash: Leash | None, stage: str = "Planning"
+) -> Network:
     """Each round rolls the actor out, moves it towards higher returns, and fits V to the returns it got."""
     trainer = world.model.trainer
     rounds = trainer.steps(_ROUNDS, _EPOCHS)
     warm_up = rounds // 16  # V first learns the proposal's penalised value
-    actor = (DiscreteActor if trainer.discrete else ContinuousActor)(world, proposal, support, rounds - warm_up)
+    actor = (DiscreteActor if trainer.discrete else ContinuousActor)(world, proposal, leash, rounds - warm_up)
     critic, target = (replace(values, network=values.network.copy()) for _ in range(2))
     optimiser = Soap(critic.network, _VALUE_RATE, int(2.2 * rounds))
     rollout: Rollout | None = None
@@ -56,7 +78,7 @@ def improve(world: Imagination, proposal: Network, values: Values, support: bool
         for half in (0, 1):
             _fit_values(critic, optimiser, *(part[half::2] for part in steps))
         target.network.move_towards(critic.network, _TARGET_RATE)
-        trainer.progress("Planning", done + 1, rounds)
+        trainer.progress(stage, done + 1, rounds)
     return actor.network
 
 

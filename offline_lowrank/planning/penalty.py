@@ -61,7 +61,7 @@ class Penalty:
     support: bool = False
     proportional: bool = False
     optimistic: bool = False  # REP-UCB adds b̂ instead
-    doubt: float = 1.0  # below 1 for a nearly exact model, which the support term then holds back less
+    doubt: float = 1.0  # the model's held-out error over a small one; the support term grows with it
 
     def of_width(self, width: Array) -> Array:
         """b̂ in reward units."""

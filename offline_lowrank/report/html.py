@@ -1,11 +1,15 @@
-"""`report.html`: one self-contained page, made from a result alone."""
+"""Self-contained pages, made from results alone."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from offline_lowrank.report import plots, words
 
 
 def render(result: words.Fields) -> str:
+    return template("report" if result["kind"] in ("run", "coverage") else result["kind"]).render(result=result)
+
+
+def template(name: str) -> Template:
     environment = Environment(
         loader=PackageLoader("offline_lowrank.report", "templates"),
         autoescape=True,
@@ -15,5 +19,4 @@ def render(result: words.Fields) -> str:
     )
     environment.filters["number"] = words.number
     environment.globals |= {"words": words, "plots": plots}
-    name = result["kind"] if result["kind"] in ("evaluation", "matrix", "exploration") else "report"
-    return environment.get_template(f"{name}.html").render(result=result)
+    return environment.get_template(f"{name}.html")

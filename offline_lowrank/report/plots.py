@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from offline_lowrank.report.words import Fields
 
 COLOURS = {True: "#13795b", False: "#b4431c"}
+PALETTE = ("#1d4ed8", "#b4431c", "#13795b", "#7e22ce", "#a16207", "#0e7490", "#be185d", "#475467")
 _INK, _OURS = "#344054", "#1d4ed8"
 
 
@@ -108,6 +109,26 @@ def curve_plot(result: Fields) -> str:
     return _image(figure)
 
 
+def profile_plot(board: Fields) -> str:
+    """The leading algorithms, in the palette's order."""
+    figure, axes = _figure(3.2)
+    for row, colour in zip((row for row in board["algorithms"] if row["rank"]), PALETTE, strict=False):
+        axes.plot(board["profile_thresholds"], [100 * share for share in row["profile"]], color=colour)
+    axes.set(xlabel="Score", ylabel="% of runs above it", ylim=(0, 102))
+    return _image(figure)
+
+
+def compute_plot(board: Fields) -> str:
+    figure, axes = _figure(3.2)
+    for index, (row, colour) in enumerate(zip(board["algorithms"], PALETTE, strict=False), start=1):
+        if row["seconds"]:
+            _marker(axes, row["seconds"], row["interquartile_mean"], row["interval"], True, index, colour)
+    axes.set(xlabel="Mean seconds to fit", ylabel="Interquartile mean")
+    axes.margins(0.12)
+    axes.set_xlim(left=0)
+    return _image(figure)
+
+
 def heat(cell: Fields) -> str:
     """A matrix cell's colour: full at 1,000 times the floor, or with every step outside the data."""
     if cell["covered"]:
@@ -116,11 +137,14 @@ def heat(cell: Fields) -> str:
     return f"{COLOURS[False]}{round(30 + 130 * depth):02x}"
 
 
-def _marker(axes: Axes, x: float, y: float, ends: list[float] | None, covered: bool, index: int) -> None:
+def _marker(
+    axes: Axes, x: float, y: float, ends: list[float] | None, covered: bool, index: int, colour: str = ""
+) -> None:
+    colour = colour or COLOURS[covered]
     if ends:
-        axes.plot([x, x], ends, color=COLOURS[covered], linewidth=1.5)
+        axes.plot([x, x], ends, color=colour, linewidth=1.5)
     shape = "o" if covered else "s"
-    axes.plot(x, y, shape, color=COLOURS[covered], markersize=15, markeredgecolor="white", zorder=index + 2)
+    axes.plot(x, y, shape, color=colour, markersize=15, markeredgecolor="white", zorder=index + 2)
     axes.text(
         x, y, str(index), color="white", ha="center", va="center_baseline", weight="bold", size=9, zorder=index + 2.5
     )

@@ -1,0 +1,85 @@
+"""Running jobs, each in a process of its own with one thread, here or on dask's workers.
+
+So a job gives the same numbers wherever it runs, N of them use N cores, and one that crashes takes no other with it.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from offline_lowrank.errors import InputError
+
+Job: TypeAlias = dict[str, Any]
+Outcome: TypeAlias = dict[str, Any]
+"""A result or, under `error` alone, why there is none."""
+
+_WORKER = "offline_lowrank.api.cell"
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+_TRIES = 3
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_job(
+    job: Job, running: set["subprocess.Popen[bytes]"] | None = None, stopped: Callable[[], bool] = bool
+) -> Outcome:
+    """A process that was killed is tried again. One whose input closes, as when its parent dies, exits."""
+    for _ in range(_TRIES):
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+            Path(folder, "job.json").write_text(json.dumps(job))
+            command, environment = [sys.executable, "-P", "-m", _WORKER, folder], os.environ | _ONE_THREAD
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment) as process:
+                (running if running is not None else set()).add(process)
+                if stopped():
+                    process.kill()
+                status = process.wait()
+            if status == 0 and (path := Path(folder, "outcome.json")).exists():
+                return json.loads(path.read_bytes())
+            log.seek(0)
+            said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if stopped() or status >= 0:
+            break
+    return {"error": f"The process ended with status {status}. {said}".strip()}
+
+
+def locally(jobs: Sequence[Job], workers: int) -> Generator[tuple[int, Outcome], None, None]:
+    """Each job's index and outcome, as they finish."""
+    running: set[subprocess.Popen[bytes]] = set()
+    stopped = False
+    pool = ThreadPoolExecutor(min(workers, available_cores()))
+    try:
+        futures = {pool.submit(run_job, job, running, lambda: stopped): index for index, job in enumerate(jobs)}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    finally:
+        stopped = True
+        pool.shutdown(wait=False, cancel_futures=True)
+        for process in list(running):
+            process.kill()
+
+
+def on_dask(jobs: Sequence[Job], address: str) -> Generator[tuple[int, Outcome], None, None]:
+    """The workers need this package and the data at the same paths. Results come back to this process."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError("A scheduler needs dask.distributed: install the 'dask' extra.") from error
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach the scheduler at {address}: {error}") from error
+    with client:
+        futures = {client.submit(run_job, job, pure=False): index for index, job in enumerate(jobs)}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            failed = future.status != "finished"
+            yield futures[future], {"error": f"dask gave up on it: {future.status}."} if failed else future.result()

@@ -1,0 +1,149 @@
+"""A suite file, taken apart into cells: one for each dataset, algorithm and seed."""
+
+import difflib
+import hashlib
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from offline_lowrank.algorithms.config import ALGORITHMS
+from offline_lowrank.errors import InputError
+
+BUILT_IN = ("quick", "exact", "replicas", "d4rl-locomotion", "minari-mujoco", "minari-adroit")
+MAX_CELLS = 100_000
+_SUITE = {"datasets": list, "algorithms": list, "seeds": list, "episodes": int, "threshold": int | float}
+_ENTRY = {"name": str, "seeds": list}
+_DATASET = _ENTRY | {
+    "source": str,
+    "columns": dict,
+    "env": str,
+    "env_kwargs": dict,
+    "references": list,
+    "compare": list,
+}
+_ALGORITHM = _ENTRY | dict.fromkeys(("algorithm", "model", "penalty", "effort", "device", "learner"), str)
+_OPTIONS = {"alpha": int | float | str, "gamma": int | float, "options": dict}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`task` and `method` are arguments of `run`, but for a user's `learner` with its `options`."""
+
+    dataset: str
+    algorithm: str
+    seed: int
+    task: Mapping[str, Any]
+    method: Mapping[str, Any]
+
+    @property
+    def place(self) -> dict[str, Any]:
+        return {"dataset": self.dataset, "algorithm": self.algorithm, "seed": self.seed}
+
+    def path(self, folder: Path) -> Path:
+        return folder / file_name(self.dataset) / f"{file_name(self.algorithm)}-{self.seed}.json"
+
+
+def file_name(name: str) -> str:
+    """One that stays in its folder, and differs for names that differ even where letter case does not count."""
+    safe = re.sub(r"[^a-z0-9._-]+", "-", name.lower())[:60].strip(".-")
+    return name if name and safe == name else f"{safe}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def read_suite(source: str, data: Sequence[Path]) -> list[Cell]:
+    """Algorithm by algorithm, so that a dataset's later cells can reuse the representation from its first."""
+    path = Path(source).expanduser()
+    try:
+        if source in BUILT_IN and not path.is_file():
+            text, folders = (
+                resources.files("offline_lowrank.benchmark").joinpath(f"suites/{source}.toml").read_text(),
+                data,
+            )
+        else:
+            text, folders = path.read_text(encoding="utf-8-sig"), [*data, path.parent]
+        suite = _checked(tomllib.loads(text), _SUITE, "The suite")
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}. Built-in suites: {', '.join(BUILT_IN)}.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{source} is not valid TOML: {error}.") from error
+    protocol = {key: suite[key] for key in ("episodes", "threshold") if key in suite}
+    datasets = _by_name([_dataset(entry, folders) | protocol for entry in suite.get("datasets", ())], "dataset")
+    algorithms = _by_name([_algorithm(entry) for entry in suite.get("algorithms", ["rep-lcb"])], "algorithm")
+    seeds = _seeds(suite, [0])
+    if len(datasets) * len(algorithms) * len(seeds) > MAX_CELLS:
+        raise InputError(f"The suite has more than the limit of {MAX_CELLS:,} cells.")
+    return [
+        Cell(dataset, algorithm, seed, _arguments(task), _arguments(method))
+        for algorithm, method in algorithms.items()
+        for dataset, task in datasets.items()
+        for seed in _seeds(method, _seeds(task, seeds))
+    ]
+
+
+def _dataset(entry: Any, folders: Sequence[Path]) -> dict[str, Any]:
+    def located(name: Any) -> str:
+        if not isinstance(name, str):
+            raise InputError(f"A dataset or comparator is given by a string, not {name!r}.")
+        paths = (os.path.abspath(folder / os.path.expanduser(name)) for folder in (*folders, Path()))
+        return next((path for path in paths if os.path.isfile(path) or _is_stored(Path(path))), name)
+
+    fields = _checked({"source": entry} if isinstance(entry, str) else entry, _DATASET, "A dataset")
+    if "source" not in fields:
+        raise InputError("Each dataset of a suite needs a source.")
+    found = {"source": located(fields["source"]), "compare": [located(name) for name in fields.get("compare", ())]}
+    return {"name": fields["source"]} | fields | found
+
+
+def _is_stored(folder: Path) -> bool:
+    """A Minari dataset or a policy, and not some folder that shares an id's name."""
+    return any(os.path.exists(folder / name) for name in ("data", "metadata.json", "policy.json"))
+
+
+def _algorithm(entry: Any) -> dict[str, Any]:
+    if isinstance(entry, str):
+        entry = {"learner" if ":" in entry else "algorithm": entry}
+    fields = _checked(entry, _ALGORITHM | _OPTIONS, "An algorithm")
+    if "learner" in fields and (own := {"algorithm", "alpha", "penalty"} & set(fields)):
+        raise InputError(f"A learner of your own takes its settings under options, and no {own.pop()}.")
+    if "options" in fields and "learner" not in fields:
+        raise InputError("options are for a learner of your own.")
+    if "learner" not in fields and fields.get("name") in ALGORITHMS:
+        fields.setdefault("algorithm", fields["name"])
+    return {"name": fields.get("learner") or fields.get("algorithm", "rep-lcb")} | fields
+
+
+def _checked(entry: Any, kinds: Mapping[str, Any], what: str) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise InputError(f"{what} is a string or a table, not {entry!r}.")
+    for key, value in entry.items():
+        if key not in kinds:
+            near = difflib.get_close_matches(key, kinds, n=1)
+            raise InputError(
+                f"{what} has no key {key!r}. "
+                + (f"Did you mean {near[0]}?" if near else f"Its keys: {', '.join(kinds)}.")
+            )
+        if not isinstance(value, kinds[key]) or isinstance(value, bool):
+            raise InputError(f"{what} cannot have {key} = {value!r}.")
+    return entry
+
+
+def _by_name(entries: list[dict[str, Any]], noun: str) -> dict[str, dict[str, Any]]:
+    named = {entry["name"]: entry for entry in entries}
+    if not entries or len(named) < len(entries):
+        raise InputError(f"A suite needs at least one {noun}, each with a name of its own.")
+    return named
+
+
+def _seeds(entry: Mapping[str, Any], default: list[int]) -> list[int]:
+    seeds = entry.get("seeds", default)
+    if not seeds or not all(type(seed) is int and seed >= 0 for seed in seeds) or len(set(seeds)) < len(seeds):
+        raise InputError(f"seeds must be different whole numbers from 0 up, not {seeds}.")
+    return seeds
+
+
+def _arguments(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in _ENTRY}

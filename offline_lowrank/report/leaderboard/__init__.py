@@ -1,0 +1,1 @@
+"""A leaderboard, from result files and tables of scores."""
