@@ -30,6 +30,7 @@ _LITTLE_DATA = 200_000
 _SCARCITY = (0.4, 1.0)
 _LEAST_DOUBT = 0.25
 _STRONG_PULL = 1.2
+_CLEAR_GAIN = 0.15  # in mean rewards a step
 _LONG_LEASH = Leash(2.0, 0.06)
 
 
@@ -49,9 +50,9 @@ def plan_gaussian(model: GaussianModel, penalty: Penalty, gamma: float) -> Netwo
     )
     if trainer.discrete or trainer.data.terminals.any() or penalty.doubt < 2 * _LEAST_DOUBT or not penalty.alpha:
         return cautious
-    # Where no mistake can end the episode, a longer leash is worth a try. The penalised model judges it.
+    # Where no mistake can end the episode, a longer leash is worth a try. The model flatters it, so a narrow win is none.
     bold = improve(world, proposal, values, _LONG_LEASH, "Planning further from the data")
-    return max((cautious, bold), key=world.value)
+    return bold if (world.value(bold) - world.value(cautious)) * (1 - gamma) > _CLEAR_GAIN else cautious
 
 
 def improve(
