@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from suite import LOCOMOTION, RESULTS, SEED, Job, find
+from studies.common import RESULTS, SEED, TASKS
 
 import offline_lowrank
 from offline_lowrank.assess.statistics import sample_mean
@@ -26,15 +26,16 @@ from offline_lowrank.files import json_bytes, read_json, write_files
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, nargs="+", help="folders that hold the datasets")
-    parser.add_argument("--dataset", choices=LOCOMOTION, default="hopper-medium")
+    parser.add_argument("data", type=Path, help="the folder of the replicas")
+    parser.add_argument("--dataset", default="hopper-medium")
     parser.add_argument("--seconds", type=float, required=True, help="how long to train")
     parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--python", default=".venv-d3rlpy/bin/python")
-    parser.add_argument("--out", type=Path, default=RESULTS)
+    parser.add_argument("--out", type=Path, default=RESULTS / "studies")
     options = parser.parse_args()
-    job = Job(options.dataset, "d3rlpy-iql", options.seed)
-    setting = settle(offline_lowrank.load(find(job.dataset, options.data)), None, LOCOMOTION[job.dataset], None)
+    setting = settle(
+        offline_lowrank.load(options.data / f"{options.dataset}.hdf5"), None, TASKS[options.dataset.split("-")[0]], None
+    )
     data, simulator, references = setting.data, setting.simulator, setting.references
     assert simulator and references
 
@@ -44,27 +45,27 @@ def main() -> None:
         }
         np.savez(Path(folder, "data.npz"), **columns)
         script = Path(__file__).with_name("peer_d3rlpy_train.py")
-        subprocess.run([options.python, script, folder, str(options.seconds), str(job.seed)], check=True)
+        subprocess.run([options.python, script, folder, str(options.seconds), str(options.seed)], check=True)
         training = read_json(Path(folder, "training.json"))
         network = torch.jit.load(Path(folder, "policy.pt"))  # written a moment ago, by our own script
 
     with torch.no_grad():
-        logs = roll_out(lambda batch: network(torch.from_numpy(batch)).numpy(), simulator, 20, job.seed)
+        logs = roll_out(lambda batch: network(torch.from_numpy(batch)).numpy(), simulator, 20, options.seed)
     estimate = sample_mean(logs.returns())
     result = {
         "format_version": FORMAT_VERSION,
         "dataset": {"name": data.origin.name, "fingerprint": fingerprint(data)},
-        "algorithm": job.method,
+        "algorithm": "d3rlpy-iql",
         "fit_seconds": training.pop("seconds"),
         "mean_return": estimate.mean,
         "mean_return_interval": estimate.interval(),
         "normalized_score": references.score(estimate.mean),
         "returns": logs.returns().tolist(),
         "references": asdict(references),
-        "benchmark": job._asdict() | training,
+        "training": training | {"seed": options.seed},
     }
-    write_files(job.path(options.out).parent, {job.path(options.out).name: json_bytes(result)})
-    print(f"{job}: score {result['normalized_score']:.1f} after {training['updates']} updates")
+    write_files(options.out, {"d3rlpy.json": json_bytes(result)})
+    print(f"{options.dataset}: score {result['normalized_score']:.1f} after {training['updates']} updates")
 
 
 if __name__ == "__main__":

@@ -7,14 +7,16 @@ import warnings
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from studies import finite_coverage, locomotion, rates, tasks
-from suite import RESULTS
+from studies import finite_coverage, locomotion, practice, rates, tasks
+from studies.common import RESULTS
 
 from offline_lowrank.files import json_bytes, write_files
 
 STUDIES = {
     study.__name__.replace("_", "-"): study
     for study in (
+        practice.speed,
+        practice.units,
         rates.samples,
         rates.condition,
         rates.states,
@@ -38,7 +40,7 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="+", choices=STUDIES, metavar="NAME")
     parser.add_argument("--seed", type=int, default=1000, help="the first seed; no default was tuned from 1000 up")
-    parser.add_argument("--data", type=Path, help="the folder of the replicas, for the locomotion studies")
+    parser.add_argument("--data", type=Path, help="the folder of the replicas and of d3rlpy's random sets")
     parser.add_argument("--policies", type=Path, help="the folder of their .npz policies")
     parser.add_argument("--cache", type=Path, help="where fitted representations are kept")
     parser.add_argument("--out", type=Path, default=RESULTS / "studies")

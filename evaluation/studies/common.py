@@ -1,5 +1,6 @@
 """What the studies share. A study takes the options and axes to draw on, and gives a summary and its rows."""
 
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,10 @@ from offline_lowrank.algorithms.rep_lcb import Fit, rep_lcb
 from offline_lowrank.arrays import Array
 from offline_lowrank.assess.statistics import sample_mean
 from offline_lowrank.envs.finite import FiniteMDP
+
+RESULTS = Path(__file__).parents[1] / "results"
+SEED = 10  # the first of the replicas suite's
+TASKS = {"hopper": "Hopper-v4", "walker2d": "Walker2d-v4", "halfcheetah": "HalfCheetah-v4"}
 
 Findings: TypeAlias = tuple[dict[str, Any], list[dict[str, Any]]]
 

@@ -4,8 +4,7 @@ from argparse import Namespace
 
 import pandas as pd
 from matplotlib.axes import Axes
-from studies.common import Findings, mean_and_interval
-from suite import SEED, TASKS
+from studies.common import SEED, TASKS, Findings, mean_and_interval
 
 import offline_lowrank
 

@@ -50,7 +50,8 @@ def plan_gaussian(model: GaussianModel, penalty: Penalty, gamma: float) -> Netwo
     )
     if trainer.discrete or trainer.data.terminals.any() or penalty.doubt < 2 * _LEAST_DOUBT or not penalty.alpha:
         return cautious
-    # Where no mistake can end the episode, a longer leash is worth a try. The model flatters it, so a narrow win is none.
+    # Where no mistake can end the episode, a longer leash is worth a try.
+    # The model flatters it, so a narrow win is none.
     bold = improve(world, proposal, values, _LONG_LEASH, "Planning further from the data")
     return bold if (world.value(bold) - world.value(cautious)) * (1 - gamma) > _CLEAR_GAIN else cautious
 
