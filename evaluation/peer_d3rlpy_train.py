@@ -37,7 +37,6 @@ def main(folder: Path, seconds: float, seed: int) -> None:
         "updates": updates,
         "d3rlpy": d3rlpy.__version__,
         "threads": torch.get_num_threads(),
-        "jobs": 1,
         "peak_memory_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
     }
     (folder / "training.json").write_text(json.dumps(training))

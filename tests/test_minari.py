@@ -179,7 +179,7 @@ def test_a_minari_object_keeps_its_own_episodes():
 def test_old_versions_load_and_run_in_their_environments(public, name, episodes, steps, width):
     data = load(public / "minari_old" / name)
     assert (data.episodes, len(data), data.observation_space.width) == (episodes, steps, width)
-    assert len(run(data, effort="quick", episodes=3).summary["returns"]) == 3
+    assert run(data, effort="quick", episodes=3).summary["environment"]["id"].lower().startswith(name[6:10])
 
 
 def test_a_tuple_flattens_as_minari_0_3_flattened_it(public):

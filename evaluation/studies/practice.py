@@ -76,7 +76,7 @@ def disguised(observations: Array) -> Array:
 
 
 def units(options: Namespace, axes: Axes) -> Findings:
-    """Classic control with rewards times 1,000, columns rescaled and a constant one added, beside the suite's result."""
+    """Classic control with rewards times 1,000, columns rescaled and a constant one added."""
     rows = []
     for entry in tomllib.loads((RESULTS.parent / "replicas.toml").read_text())["datasets"]:
         if isinstance(entry, str) or entry["env"].endswith("-v4"):

@@ -1,0 +1,43 @@
+"""The manual's examples run, and its tables name what the commands have."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from offline_lowrank.cli.main import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'```(\w+)(?: title="(.+?)")?\n(.*?)```', re.DOTALL)
+COMMANDS = typer.main.get_command(app).commands
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_a_page_s_examples_run_in_order(page, cli, tmp_path):
+    """A block with a title is a file of that name. One marked `text` needs something of the reader's own."""
+    sys.path.append(str(tmp_path))
+    for language, title, body in BLOCK.findall(page.read_text()):
+        if title:
+            (tmp_path / title).write_text(body)
+        elif language == "python":
+            exec(body, {})
+        elif language == "sh":
+            for words in (shlex.split(line, comments=True) for line in body.replace("\\\n", "").splitlines()):
+                if words[:1] == ["offline-lowrank"]:
+                    status, _, err = cli(*words[1:])
+                    assert status == 0, (words, err)
+
+
+def test_every_option_is_in_the_manual_and_every_link_leads_somewhere():
+    manual = " ".join(page.read_text() for page in PAGES)
+    options = {
+        option for command in COMMANDS.values() for each in command.params for option in each.opts if "--" in option
+    }
+    assert {option for option in options if not re.search(rf"{option}\b", manual)} == set()
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
