@@ -8,7 +8,7 @@ demo: .venv/.base
 	$(BIN)/offline-lowrank run
 
 test: .venv/.extras
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

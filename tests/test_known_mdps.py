@@ -23,7 +23,7 @@ def test_each_environment_passes_gymnasium_s_checker(name):
     assert check_env(gym.make(name).unwrapped) is None  # it raises otherwise
 
 
-@pytest.mark.parametrize("name", [*OURS, "FrozenLake-v1", "CliffWalkingSlippery-v1", TAXI, "Sepsis/ICU-Sepsis-v2"])
+@pytest.mark.parametrize("name", [*OURS, "FrozenLake-v1", "CliffWalkingSlippery-v1", TAXI])
 def test_exact_values_agree_with_the_environment_s_own_episodes(name):
     mdp = open_simulator(EnvSpec(name, step_limit=30)).mdp
     data = collect(name, ["optimal"], env_kwargs={"max_episode_steps": 30}, epsilon=0.2, episodes=400)
@@ -32,7 +32,7 @@ def test_exact_values_agree_with_the_environment_s_own_episodes(name):
 
 
 def test_sepsis_has_its_published_values():
-    mdp, clinicians = known.sepsis()
+    mdp, clinicians = open_simulator(EnvSpec("Sepsis/ICU-Sepsis-v2")).mdp, known.sepsis()[1]
     values = [mdp.value(policy) for policy in (mdp.uniform_policy(), clinicians, mdp.best_policy())]
     assert values == pytest.approx([0.7801, 0.7818, 0.8751], abs=2e-4)
 

@@ -70,7 +70,8 @@ def test_a_missing_or_failed_cell_is_shown_and_wins_no_rank(tmp_path, gap):
 
 
 def test_published_scores_stand_apart_and_a_table_reads_however_it_was_saved(tmp_path):
-    text = "\ufeffMy runs\n\nDataset;Algorithm;Score;Source\nhopper-medium;007;50,5;\n;;;\nhopper-medium;Theirs;99;Some paper\n"
+    text = "\ufeffMy runs\n\nDataset;Algorithm;Score;Source\nhopper-medium;007;50,5;\n;;;\n"
+    text += "hopper-medium;Theirs;99;Some paper\n"
     (tmp_path / "scores.csv").write_text(text, encoding="utf-8")
     found = leaderboard([tmp_path / "scores.csv"])
     assert [(row["name"], row["mean"]) for row in found["algorithms"]] == [("007", 50.5)]
@@ -110,7 +111,8 @@ def test_the_latex_compiles(board):
 
 
 DRIVE = """<script>addEventListener("load", () => {
-  const shown = (id) => [...document.querySelector(`#${id} tbody`).rows].filter((row) => !row.hidden).map((row) => row.cells[0].textContent);
+  const shown = (id) => [...document.querySelector(`#${id} tbody`).rows]
+    .filter((row) => !row.hidden).map((row) => row.cells[0].textContent);
   const heading = document.querySelectorAll("#overall th")[3], filter = document.getElementById("filter"), seen = {};
   heading.click(); seen.falling = shown("overall");
   heading.click(); seen.rising = shown("overall");

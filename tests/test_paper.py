@@ -80,10 +80,10 @@ def test_given_features_plan_by_least_squares():
 
 
 def test_the_lock_is_opened_offline_and_its_policy_exports(tmp_path):
-    result = run("lock-10", model="latent", out=tmp_path)
+    result = run(data := load("lock-10"), model="latent", out=tmp_path)
     assert result.summary["dataset"]["mean_return"] < 0.1 < 0.9 < result.summary["mean_return"]
     export(tmp_path, tmp_path / "policy.onnx")
-    observations = load("lock-10").observations[:500]
+    observations = data.observations[:500]
     actions = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, {"observations": observations})[0]
     assert np.array_equal(actions, load_policy(tmp_path)(observations))
 

@@ -10,6 +10,7 @@ from offline_lowrank.data.spaces import Discrete
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.cells import Cells
 from offline_lowrank.models.finite import FiniteModel
+from offline_lowrank.models.linear import LinearModel
 from offline_lowrank.models.protocol import Model, ReportsError
 from offline_lowrank.planning.exact import backup_noise
 from offline_lowrank.planning.penalty import Penalty, theory_constants, value_scale
@@ -24,7 +25,8 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
     """The penalty for a fitted model, whose Σ φ̂φ̂ᵀ over the data is `moment`.
 
     Finite classes: λ = 1, and b̂ is the standard error of a backup, σ · width, times √d for shared features.
-    Neural classes: b̂ is 0 up to the data's root-mean-square width, and then grows by 1.5 mean rewards for
+    `linear`: likewise, with σ as the spread of a sum of rewards over the horizon.
+    `gaussian`: b̂ is 0 up to the data's root-mean-square width, and then grows by 1.5 mean rewards for
     each further such width. A model that is nearly exact on held-out episodes is charged in proportion less.
     """
     scale = value_scale(data.rewards, bool(data.terminals.any()), config.gamma)
@@ -40,6 +42,8 @@ def calibrate(model: Model, moment: Array, data: Transitions, config: Config) ->
     elif isinstance(model, FiniteModel):
         alpha = backup_noise(model, config.gamma) / scale.range
         alpha *= 1 if model.one_hot else model.rank**0.5
+    elif isinstance(model, LinearModel):
+        alpha = float(data.rewards.std()) / (1 - config.gamma) ** 0.5 / scale.range
     else:
         allowance = float(np.sqrt(np.trace(np.linalg.solve(moment + ridge * identity, moment)) / len(data)))
         alpha = _MEAN_REWARDS * float(np.abs(data.rewards).mean()) / allowance / scale.range
