@@ -67,11 +67,11 @@ def test_under_ten_episodes_there_is_a_score_and_a_warning_but_no_interval(cli, 
 
 def test_comparators_come_from_folders_modules_and_datasets(cli, tmp_path):
     cli("run", "--out", "first")
-    (tmp_path / "my_policies.py").write_text("def zeros(observations):\n    return 0 * observations\n")
-    assert cli("run", "--compare", "first", "--compare", "my_policies:zeros", "--compare", "demo")[0] == 0
+    (tmp_path / "own_policies.py").write_text("def zeros(observations):\n    return 0 * observations\n")
+    assert cli("run", "--compare", "first", "--compare", "own_policies:zeros", "--compare", "demo")[0] == 0
     saved, zeros, logs = result_in(tmp_path / "lowrank-run")["comparators"][-3:]
     assert (saved["name"], saved["suboptimality"]) == ("first", 0)
-    assert (zeros["name"], zeros["suboptimality_source"]) == ("my_policies:zeros", "exact")
+    assert (zeros["name"], zeros["suboptimality_source"]) == ("own_policies:zeros", "exact")
     assert (logs["name"], logs["suboptimality_source"], logs["covered"]) == ("demo", "logged", True)
 
 

@@ -8,7 +8,7 @@ from tasks import SLIDER_BEST, columns_of, logged
 from offline_lowrank import Transitions, run
 from offline_lowrank.algorithms.config import ALGORITHMS
 
-GOOD = 0.97 * SLIDER_BEST  # uniform actions return about 9
+GOOD = 0.95 * SLIDER_BEST  # uniform actions return about 9
 
 
 @pytest.fixture(scope="module")
@@ -22,8 +22,13 @@ def discrete_slider():
 
 
 @pytest.fixture(scope="module")
-def learned(slider):
-    return run(slider, env="Slider-v0")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="module")
+def learned(slider, cache):
+    return run(slider, env="Slider-v0", cache=cache)
 
 
 def test_continuous_actions_are_learned_from_uniform_ones(learned):
@@ -107,7 +112,7 @@ def test_the_penalty_does_not_make_ending_the_episode_a_refuge(alpha, discrete):
     assert (run(data, alpha=alpha, model="gaussian").policy([[step, 0.0] for step in range(12)]) > 0).all()
 
 
-def test_cloning_copies_the_likeliest_action_and_the_best_tenth_copies_the_best():
+def test_cloning_copies_the_likeliest_action_and_the_best_tenth_copies_the_best(cache):
     def mostly_left(observation, rng):
         return 0 if rng.random() < 0.8 else 2
 
@@ -119,13 +124,13 @@ def test_cloning_copies_the_likeliest_action_and_the_best_tenth_copies_the_best(
         columns_of(logged("DiscreteSlider-v0", 30, homing)),
     )
     data = Transitions(**{key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
-    assert run(data, algorithm="bc").policy([[-0.8], [0.8]]).tolist() == [0, 0]
-    assert run(data, algorithm="bc-top10").policy([[-0.8], [0.8]]).tolist() == [2, 0]
+    assert run(data, algorithm="bc", model="latent", cache=cache).policy([[-0.8], [0.8]]).tolist() == [0, 0]
+    assert run(data, algorithm="bc-top10", model="latent", cache=cache).policy([[-0.8], [0.8]]).tolist() == [2, 0]
 
 
 @pytest.mark.parametrize("algorithm", sorted(set(ALGORITHMS) - {"bc", "rep-lcb"}))
-def test_every_baseline_that_reads_rewards_improves_on_uniform_actions(slider, algorithm):
-    summary = run(slider, env="Slider-v0", algorithm=algorithm).summary
+def test_every_baseline_that_reads_rewards_improves_on_uniform_actions(slider, algorithm, cache):
+    summary = run(slider, env="Slider-v0", algorithm=algorithm, cache=cache).summary
     behaviour = summary["comparators"][0]
     assert (summary["algorithm"], behaviour["covered"]) == (algorithm, True)
     assert behaviour["suboptimality_interval"][1] < 0

@@ -18,7 +18,7 @@ COMMANDS = typer.main.get_command(app).commands
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_a_page_s_examples_run_in_order(page, cli, tmp_path):
-    """A block with a title is a file of that name. One marked `text` needs something of the reader's own."""
+    """A titled block is a file. One marked `text`, or a line marked `# your`, needs something of the reader's own."""
     sys.path.append(str(tmp_path))
     for language, title, body in BLOCK.findall(page.read_text()):
         if title:
@@ -26,8 +26,8 @@ def test_a_page_s_examples_run_in_order(page, cli, tmp_path):
         elif language == "python":
             exec(body, {})
         elif language == "sh":
-            for words in (shlex.split(line, comments=True) for line in body.replace("\\\n", "").splitlines()):
-                if words[:1] == ["offline-lowrank"]:
+            for line in body.replace("\\\n", "").splitlines():
+                if (words := shlex.split(line, comments=True))[:1] == ["offline-lowrank"] and "# your" not in line:
                     status, _, err = cli(*words[1:])
                     assert status == 0, (words, err)
 
