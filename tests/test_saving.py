@@ -63,7 +63,9 @@ def test_export_never_overwrites_a_file_of_another_kind(demo, tmp_path):
         export(tmp_path, tmp_path / "policy.json")
 
 
-@pytest.mark.parametrize("folder", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", sorted(path.parent for path in RELEASED.glob("*/policy.json")), ids=lambda folder: folder.name
+)
 def test_what_a_release_stored_still_opens(folder):
     expected = json.loads((folder / "expected.json").read_text())
     assert np.allclose(load_policy(folder)(np.array(expected["observations"])), expected["actions"], atol=1e-5)

@@ -1,11 +1,14 @@
 """Least-squares value iteration on given features, for discrete actions."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from offline_lowrank.arrays import Array, blocks
 from offline_lowrank.data.spaces import Discrete
+from offline_lowrank.models.cells import Cells
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.models.trainer import Trainer
 from offline_lowrank.planning.penalty import Penalty, elliptical_width
@@ -18,24 +21,24 @@ _ACTOR_ROWS = 50_000
 
 
 def plan_least_squares(model: Model, penalty: Penalty, trainer: Trainer, gamma: float) -> LearnedPolicy:
-    """Iterate w = argmin Σ (φᵀw − r − γ V(s′))², with V = max over a of φᵀw − b̂, kept within the range of values.
+    """Iterate w = argmin Σ (φᵀw − γ V(s′))², with V = max over a of r̂ − b̂ + φᵀw, within the range of values.
 
     The greedy actions are stored as a table or cloned into a network, so that the policy needs no features to act.
     """
     data, scale = trainer.data, penalty.scale
     space = data.action_space
     assert isinstance(space, Discrete)
-    behaviour = clone(trainer) if penalty.support else None
+    behaviour, rewards = clone(trainer) if penalty.support else None, _reward_model(trainer)
 
     def options(observations: Array) -> tuple[Array, Array]:
-        """Features (rows, actions, d) and costs (rows, actions)."""
+        """Features (rows, actions, d) and costs, b̂ − r̂ (rows, actions)."""
         each = [
             model.features(observations, np.full(len(observations), space.start + index)) for index in range(space.n)
         ]
         costs = np.column_stack([penalty.of_width(elliptical_width(part, penalty.covariance)) for part in each])
         if behaviour:
             costs[~supported(behaviour(trainer.states(observations))).cpu().numpy()] = np.inf
-        return np.stack(each, axis=1), costs
+        return np.stack(each, axis=1), costs - rewards(observations)
 
     rows = trainer.at_most(np.flatnonzero(data.next_known | data.terminals), _TABLE_ENTRIES // (model.rank * space.n))
     logged = model.features(data.observations[rows], data.actions[rows])
@@ -43,7 +46,7 @@ def plan_least_squares(model: Model, penalty: Penalty, trainer: Trainer, gamma: 
     (features, costs), weights = options(data.next_observations[rows]), np.zeros(model.rank)
     for _ in range(_MAX_SWEEPS):
         values = (features @ weights - costs).max(axis=1).clip(scale.lowest, scale.lowest + scale.range)
-        previous, weights = weights, projection @ (data.rewards[rows] + gamma * ~data.terminals[rows] * values)
+        previous, weights = weights, projection @ (gamma * ~data.terminals[rows] * values)
         if np.abs(logged @ (weights - previous)).max() <= 1e-6 * scale.range:
             break
 
@@ -65,3 +68,21 @@ def plan_least_squares(model: Model, penalty: Penalty, trainer: Trainer, gamma: 
 
     trainer.minimise("Planning", actor, loss, trainer.steps(1000, epochs=4))
     return trainer.policy(actor)
+
+
+def _reward_model(trainer: Trainer) -> Callable[[Array], Array]:
+    """r̂ for every action: (rows, actions). It has a model of its own, since φ need only explain the transitions."""
+    data = trainer.data
+    if isinstance(data.observation_space, Discrete):
+        cells = Cells(data, np.arange(len(data)))
+        table = np.full(cells.table().shape, data.rewards.mean())
+        table[cells.state, cells.action] = cells.rewards
+        return lambda states: table[cells.index(states).clip(max=len(table) - 1)]
+    network = trainer.network(trainer.state_width, 64, 64, trainer.action_width)
+
+    def loss() -> Tensor:
+        states, actions = trainer.logged(rows := trainer.draw())
+        return ((network(states) * actions).sum(dim=1) - trainer.rewards(rows)).square().mean()
+
+    trainer.minimise("Fitting the rewards", network, loss, trainer.steps(2000, epochs=8))
+    return lambda observations: network(trainer.states(observations)).cpu().numpy() * trainer.reward_unit
