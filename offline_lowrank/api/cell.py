@@ -54,7 +54,11 @@ def outcome(job: Mapping[str, Any]) -> dict[str, Any]:
         fit = Fit(checked_comparator(method["learner"], policy, setting.data), representation, None)  # type: ignore[arg-type]
         summary = assessed(fit, seconds, setting, config, protocol, silent) | {"algorithm": method["learner"]}
     machine = {"wall_seconds": time.perf_counter() - started, "peak_memory_bytes": _peak_memory()}
-    return summary | {"inputs": request.inputs(), "machine": machine | {"processor": platform.machine(), "threads": 1}}
+    inputs = request.inputs()  # results get published, so the folders that the suite's files were found in are left out
+    inputs["dataset"], *inputs["compare"] = (
+        os.path.basename(name) if os.path.isabs(name) else name for name in (inputs["dataset"], *inputs["compare"])
+    )
+    return summary | {"inputs": inputs, "machine": machine | {"processor": platform.machine(), "threads": 1}}
 
 
 def _peak_memory() -> int | None:

@@ -44,10 +44,12 @@ def plan_least_squares(model: Model, penalty: Penalty, trainer: Trainer, gamma: 
     logged = model.features(data.observations[rows], data.actions[rows])
     projection = np.linalg.solve(logged.T @ logged + penalty.ridge * np.eye(model.rank), logged.T)
     (features, costs), weights = options(data.next_observations[rows]), np.zeros(model.rank)
+    level = 0.0  # fitted apart: features that only nearly span a constant would turn it into noise
     for _ in range(_MAX_SWEEPS):
-        values = (features @ weights - costs).max(axis=1).clip(scale.lowest, scale.lowest + scale.range)
-        previous, weights = weights, projection @ (gamma * ~data.terminals[rows] * values)
-        if np.abs(logged @ (weights - previous)).max() <= 1e-6 * scale.range:
+        values = (level + features @ weights - costs).max(axis=1).clip(scale.lowest, scale.lowest + scale.range)
+        targets, previous = gamma * ~data.terminals[rows] * values, level + logged @ weights
+        weights, level = projection @ (targets - targets.mean()), float(targets.mean())
+        if np.abs(level + logged @ weights - previous).max() <= 1e-6 * scale.range:
             break
 
     def greedy(observations: Array) -> Array:
