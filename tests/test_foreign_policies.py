@@ -1,12 +1,15 @@
 """Policies that other tools trained."""
 
+import json
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from tasks import logged
 
-from offline_lowrank import InputError, Transitions, coverage, export, load, load_policy, run
+from offline_lowrank import InputError, Transitions, convert, coverage, export, load, load_policy, run
 from offline_lowrank.data.spaces import Box, Composite, Discrete
 from offline_lowrank.data.transitions import with_spaces
 
@@ -88,3 +91,15 @@ def test_a_callable_gets_observations_as_its_environment_gives_them():
     data = with_spaces(Transitions(flat, [0, 1] * 10, np.zeros(20)), space, Discrete(2))
     coverage(data, [lambda batch: seen.append(batch) or batch["door"]], effort="quick")
     assert (seen[0]["door"].tolist(), seen[0]["place"].tolist()) == ([0, 1], [[0.5], [0.25]])
+
+
+@pytest.mark.parametrize(("name", "env"), [("iql", "Hopper-v4"), ("dcql", "CartPole-v1")])
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_what_d3rlpy_exported_acts_as_it_predicted_and_goes_through_both_commands(name, env, cli):
+    """The files are from d3rlpy 2.8.1's `save_policy`, after 100 updates of IQL and of discrete CQL."""
+    folder = Path(__file__).parent / "d3rlpy"
+    predicted, path = json.loads((folder / "predicted.json").read_text())[name], folder / f"{name}.onnx"
+    assert np.allclose(load_policy(path)(predicted["observations"]), predicted["actions"], atol=1e-5)
+    convert(logged(env, 12), "data.hdf5")
+    options = ["data.hdf5", "--env", env, "--effort", "quick", "--episodes", "2", "--gamma", "0.9"]
+    assert cli("coverage", *options, "--compare", path)[0] == cli("evaluate", *options, "--policy", path)[0] == 0
