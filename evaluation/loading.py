@@ -21,7 +21,7 @@ from offline_lowrank.data.transitions import COLUMNS
 from offline_lowrank.files import json_bytes, write_files
 
 SHAPES = ((1000, 1000), (2000, 20), (10_000, 1000))  # episodes and steps, with hopper's columns
-REPEATS = 5
+REPEATS = 3
 
 
 def write(name: str, episodes: int, steps: int) -> None:

@@ -160,6 +160,12 @@ def test_an_episode_far_short_of_observations_is_refused_by_name():
         load("mine/set-v0")
 
 
+@pytest.mark.parametrize("declared", [2, 700, None])
+def test_a_wrong_count_in_the_metadata_loses_nothing(declared):
+    edit_metadata(create([episode(3), episode(4)]), total_steps=declared)
+    assert load("mine/set-v0").episode_lengths().tolist() == [3, 4]
+
+
 def test_a_minari_object_keeps_its_own_episodes():
     chosen = create([episode(steps) for steps in range(1, 7)]).filter_episodes(lambda logged: len(logged) % 2 == 0)
     assert_agrees(load(chosen), chosen)

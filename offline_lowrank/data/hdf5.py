@@ -18,7 +18,7 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.data.limits import check_size
 from offline_lowrank.errors import InputError
 
-_NUMBERS = (h5t.INTEGER, h5t.FLOAT, h5t.ENUM)
+_METADATA_CACHE = 2**18
 
 
 @contextmanager
@@ -29,8 +29,12 @@ def open_hdf5(path: Path) -> Iterator[Any]:
             raise InputError(f"{path} does not exist.")
         if not h5py.is_hdf5(path):
             raise InputError(f"{path} is not an HDF5 file. If it was downloaded, fetch it again.")
-        # Every chunk is read once, so a chunk cache would only cost time.
-        with h5py.File(path, "r", rdcc_nbytes=0, rdcc_nslots=1) as file:
+        with h5py.File(path, "r") as file:
+            # Each object is visited once, so a metadata cache that grows only costs time and memory.
+            settings = file.id.get_mdc_config()
+            settings.set_initial_size = True
+            settings.initial_size = settings.min_size = settings.max_size = _METADATA_CACHE
+            file.id.set_mdc_config(settings)
             yield file
     except PermissionError as error:
         raise InputError(f"Cannot read {path}: permission denied.") from error
@@ -59,9 +63,13 @@ class Group:
     def member(self, key: str) -> "Group | Stored":
         first, _, rest = key.partition("/")
         name, path = first.encode(), self._path + first
-        if not self._links.exists(name):
-            raise InputError(f"{_file_of(self._handle)} has no '{path}'.")
-        if self._links.get_info(name).type != h5l.TYPE_HARD:
+        try:
+            link = self._links.get_info(name).type
+        except (KeyError, RuntimeError):
+            if self._links.exists(name):
+                raise
+            raise InputError(f"{_file_of(self._handle)} has no '{path}'.") from None
+        if link != h5l.TYPE_HARD:
             raise InputError(f"'{path}' in {_file_of(self._handle)} is a link; links are not followed.")
         handle = h5o.open(self._handle, name)
         if rest:
@@ -108,12 +116,16 @@ class Stored:
 
     def read(self, dtype: Any = None) -> Array:
         """All the numbers, converted as they are read."""
-        if self._handle.get_type().get_class() not in _NUMBERS:
+        if (dtype := np.dtype(dtype or self.dtype)).kind not in "biuf":
             raise InputError(f"{self} is not an array of numbers.")
-        dtype = np.dtype(dtype or self.dtype)
         self._check(dtype.itemsize)
         values = np.empty(self.shape, dtype)
-        self._handle.read(h5s.ALL, h5s.ALL, values, _memory_type(dtype))
+        try:
+            self._handle.read(h5s.ALL, h5s.ALL, values, _memory_type(dtype))
+        except (OSError, TypeError):
+            if self.dtype.kind in "biuf":
+                raise
+            raise InputError(f"{self} is not an array of numbers.") from None
         return values
 
     def read_objects(self) -> Any:

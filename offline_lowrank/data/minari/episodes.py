@@ -13,6 +13,10 @@ from offline_lowrank.data.spaces import MAX_NETWORK_INPUTS, Box, Discrete, Space
 from offline_lowrank.errors import InputError
 
 
+class MiscountedError(InputError):
+    """The episodes do not add up to the steps expected."""
+
+
 class Episode(NamedTuple):
     """T + 1 observations, nested as their space is, and T of everything else."""
 
@@ -40,7 +44,7 @@ def gathered(
             continue
         observations, actions = _flattened(episode, spaces)
         if start + length > steps:
-            raise InputError(f"{source} holds more steps than it declares.")
+            raise MiscountedError(f"{source} holds more steps than it declares.")
         rows = slice(start, start := start + length)
         if len(observations) == length:
             observations = np.concatenate([observations, observations[-1:]])
@@ -58,7 +62,7 @@ def gathered(
                 columns[name] = np.zeros(steps, bool)
             columns[name][start - 1] = flags[-1]
     if start != steps:
-        raise InputError(f"{source} holds {start} steps but declares {steps}.")
+        raise MiscountedError(f"{source} holds {start} steps but declares {steps}.")
     message = f"The final observation is missing from {numbered('the episode', list(short))}, ending at {{rows}}."
     remedy = "The last step keeps its reward, and has no successor."
     found = [at_rows("missing_observation", list(short.values()), message, remedy, repaired=True)] if short else []

@@ -28,7 +28,7 @@ class ArrowStorage:
     def steps(self) -> int:
         return sum(max(sum(map(self._rows, paths)) - 1, 0) for paths in self._parts.values())
 
-    def episodes(self, spaces: Sequence[Space], own: bool) -> Iterator[Episode]:
+    def episodes(self, spaces: Sequence[Space], own: bool, steps: int) -> Iterator[Episode]:
         for number, paths in self._parts.items():
             with self._reading(paths[0]):
                 table = self._pyarrow.concat_tables(map(self._table, paths))

@@ -11,7 +11,7 @@ import numpy as np
 
 from offline_lowrank.data.hdf5 import Group, Stored, open_hdf5
 from offline_lowrank.data.limits import check_size
-from offline_lowrank.data.minari.episodes import Episode, decoded_frames, is_image
+from offline_lowrank.data.minari.episodes import Episode, MiscountedError, decoded_frames, is_image
 from offline_lowrank.data.spaces import Box, Composite, Space, Text, infer_space
 from offline_lowrank.errors import InputError
 
@@ -47,10 +47,13 @@ class Hdf5Storage:
         check_size(sum(self._episode(name).array(key).nbytes for name in self._names), self._folder)
         return infer_space(np.concatenate([self._episode(name).array(key).read().ravel() for name in self._names]))
 
-    def episodes(self, spaces: Sequence[Space], own: bool) -> Iterator[Episode]:
+    def episodes(self, spaces: Sequence[Space], own: bool, steps: int) -> Iterator[Episode]:
         for name in self._names:
             group = self._episode(name)
-            rewards = group.array("rewards").read(np.float64).ravel()
+            stored = group.array("rewards")
+            if (steps := steps - math.prod(stored.shape)) < 0:
+                raise MiscountedError(f"{self._folder} holds more steps than it declares.")
+            rewards = stored.read(np.float64).ravel()
             terminals, timeouts = (
                 _at_most(group.array(key), len(rewards), name).read(np.int8).ravel()
                 for key in ("terminations", "truncations")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from offline_lowrank.data import manifest
-from offline_lowrank.data.minari.episodes import gathered
+from offline_lowrank.data.minari.episodes import MiscountedError, gathered
 from offline_lowrank.data.minari.in_arrow import ArrowStorage
 from offline_lowrank.data.minari.in_hdf5 import FILE, Hdf5Storage
 from offline_lowrank.data.minari.metadata import origin_of
@@ -41,7 +41,13 @@ def read_minari(folder: Path) -> Transitions:
         if isinstance(storage, Hdf5Storage) and not declared:
             spaces = [storage.inferred_space(key) for key in ("observations", "actions")]
         own = metadata.get(manifest.KEY)
-        columns, findings = gathered(storage.episodes(spaces, bool(own)), storage.steps(), spaces, folder)
+        try:  # counting takes a pass over the files, so the metadata's figure is tried first
+            if not isinstance(steps := metadata.get("total_steps"), int) or steps < 1 or form != "hdf5":
+                raise MiscountedError
+            columns, findings = gathered(storage.episodes(spaces, bool(own), steps), steps, spaces, folder)
+        except MiscountedError:
+            steps = storage.steps()
+            columns, findings = gathered(storage.episodes(spaces, bool(own), steps), steps, spaces, folder)
     if own and metadata.get("total_steps") == len(columns["rewards"]):
         data = manifest.restored(columns, own, "minari", described_in)
         data.origin = replace(data.origin, name=origin.name)
