@@ -16,6 +16,7 @@ STUDIES = {
     study.__name__.replace("_", "-"): study
     for study in (
         practice.speed,
+        practice.coverage_speed,
         practice.units,
         rates.samples,
         rates.condition,

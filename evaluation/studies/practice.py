@@ -38,12 +38,8 @@ def speed(options: Namespace, axes: Axes) -> Findings:
     cheetah, rows = options.data / "halfcheetah-medium.hdf5", []  # the slowest replica: it plans twice
     with tempfile.TemporaryDirectory() as name:
         out = ["--cache", Path(name, "cache"), "--out", name]
-        policies = sorted(options.policies.glob("halfcheetah_*.npz"))
-        compared = [part for index in range(10) for part in ("--compare", policies[index % len(policies)])]
         rows.append({"what": "--help"} | timed("--help"))
         rows.append({"what": "demo"} | timed("run", *out))
-        for what in ("coverage of ten policies", "the same, with the representation saved"):
-            rows.append({"what": what} | timed("coverage", cheetah, *compared, *out))
         with h5py.File(cheetah) as source, h5py.File(tiled := Path(name, "tiled.hdf5"), "w") as file:
             for key, values in source.items():
                 copies, once = file.create_dataset(key, (10 * len(values), *values.shape[1:]), values.dtype), values[()]
@@ -68,6 +64,17 @@ def speed(options: Namespace, axes: Axes) -> Findings:
     axes.set(xlabel="seconds")
     processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t :")
     return {"processor": processor, "cores": os.cpu_count()}, rows
+
+
+def coverage_speed(options: Namespace, axes: Axes) -> Findings:
+    """Coverage of ten policies on a million transitions, twice over. Their rollouts, in the model, are included."""
+    policies = sorted(options.policies.glob("halfcheetah_*.npz"))
+    compared = [part for index in range(10) for part in ("--compare", policies[index % len(policies)])]
+    with tempfile.TemporaryDirectory() as name:
+        command = ["coverage", options.data / "halfcheetah-medium.hdf5", *compared, "--cache", name, "--out", name]
+        rows = [{"what": what} | timed(*command) for what in ("first", "with the representation saved")]
+    axes.barh([row["what"] for row in rows], [row["seconds"] for row in rows])
+    return {row["what"]: row["seconds"] for row in rows}, rows
 
 
 def disguised(observations: Array) -> Array:

@@ -14,11 +14,13 @@ from offline_lowrank.assess.ranking import accuracy, recommendation
 from offline_lowrank.assess.statistics import Estimate
 from offline_lowrank.benchmark.inquiry import FORMAT_VERSION, Inquiry, Protocol
 from offline_lowrank.benchmark.setting import Setting
+from offline_lowrank.benchmark.threads import one_blas_thread
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.progress import Progress
 
 
+@one_blas_thread()
 def coverage_summary(
     setting: Setting, config: Config, protocol: Protocol, progress: Progress, cache: Path | None
 ) -> dict[str, Any]:
@@ -26,6 +28,7 @@ def coverage_summary(
     return inquiry.summary("coverage", {"comparators": inquiry.comparators("No policy was learned to compare with.")})
 
 
+@one_blas_thread()
 def evaluation_summary(
     setting: Setting, config: Config, protocol: Protocol, progress: Progress, cache: Path | None
 ) -> dict[str, Any]:

@@ -12,12 +12,14 @@ from offline_lowrank.algorithms.steps import plan
 from offline_lowrank.assess.assessment import Assessor
 from offline_lowrank.benchmark.inquiry import Inquiry, Protocol
 from offline_lowrank.benchmark.setting import Setting
+from offline_lowrank.benchmark.threads import one_blas_thread
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.progress import Progress, silent
 
 
+@one_blas_thread()
 def execute(
     setting: Setting, config: Config, protocol: Protocol, progress: Progress, cache: Path | None = None
 ) -> tuple[LearnedPolicy, dict[str, Any]]:
