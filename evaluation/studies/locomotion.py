@@ -17,16 +17,15 @@ def locomotion_coverage(options: Namespace, axes: Axes) -> Findings:
         policies = {name: options.policies / f"{task}_{file}.npz" for name, file in names.items()}
         for kind in ("medium", "medium-expert"):
             for seed in range(SEED, SEED + (3 if task == "hopper" else 1)):
-                for source in ({"env": env}, {"offline": True}):
-                    path = options.data / f"{task}-{kind}.hdf5"
-                    summary = offline_lowrank.coverage(path, policies, seed=seed, cache=options.cache, **source).summary
-                    labels = {
-                        "dataset": f"{task}-{kind}",
-                        "seed": seed,
-                        "floor": summary["coverage"]["floor"]["condition_number"],
-                    }
-                    keys = ("name", "occupancy_source", "condition_number", "unsupported_mass", "covered")
-                    rows += [labels | {key: row[key] for key in keys} for row in summary["comparators"][-2:]]
+                path = options.data / f"{task}-{kind}.hdf5"
+                summary = offline_lowrank.coverage(path, policies, seed=seed, cache=options.cache, env=env).summary
+                labels = {
+                    "dataset": f"{task}-{kind}",
+                    "seed": seed,
+                    "floor": summary["coverage"]["floor"]["condition_number"],
+                }
+                keys = ("name", "occupancy_source", "condition_number", "unsupported_mass", "covered")
+                rows += [labels | {key: row[key] for key in keys} for row in summary["comparators"][-2:]]
     table = pd.DataFrame(rows)
     run = table[table.occupancy_source == "rollouts"]
     run.pivot_table("condition_number", "dataset", "name", sort=False).plot.barh(ax=axes, logx=True, xlabel="Ĉ")

@@ -16,7 +16,7 @@ from offline_lowrank.policies.protocol import Policy, act
 _HEADS = 8
 _ROWS = 200_000
 _STEPS_A_HORIZON = 10
-_STEPS = (600, 4000)
+_STEPS = (1500, 4000)
 _RATE = 2e-3
 _TARGET_RATE = 0.5
 _STARTS = 2000
