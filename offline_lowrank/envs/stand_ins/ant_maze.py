@@ -19,7 +19,7 @@ class AntMaze(PhysicsEnv):
 
     def __init__(self, maze: str) -> None:
         super().__init__(_model(maze), 29)
-        self._goal_cell = _centres(maze, "G")[0]
+        self._goal_cell = centres(maze, "G")[0]
         self.goal = self._goal_cell
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
@@ -35,7 +35,7 @@ class AntMaze(PhysicsEnv):
         return self.state(), float(arrived), arrived, False, {}
 
 
-def _centres(maze: str, kind: str) -> Array:
+def centres(maze: str, kind: str) -> Array:
     """x counts columns and y rows, from the start."""
     return _CELL * (cells(ANT_MAZES[maze], kind) - cells(ANT_MAZES[maze], "S"))[:, ::-1]
 
@@ -48,4 +48,4 @@ def _model(maze: str) -> Any:
     root.findall("default/geom")[0].attrib |= {"solref": "0.02 1", "solimp": "0.8 0.8 0.01"}
     for motor in root.iter("motor"):
         motor.set("gear", "30")
-    return walled(root, _centres(maze, "#"), 1, (_CELL / 2, _CELL / 2, 1))
+    return walled(root, centres(maze, "#"), 1, (_CELL / 2, _CELL / 2, 1))
