@@ -8,6 +8,7 @@ import numpy as np
 
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.arrays import at_most
+from offline_lowrank.data.cycles import cycles_are_wasted
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.models.history_choice import chosen_history
@@ -41,7 +42,8 @@ def preprocess(data: Transitions, config: Config) -> Preprocessed:
     history, suggested = _asked_history(config), None
     if config.history == "auto" and _takes_states(config):
         history, suggested = chosen_history(states, config)
-    states = (steps := replace(steps, history=history)).with_history(states)
+    tabu = bool(extractors) and history == 1 and cycles_are_wasted(steps.with_choices(data))
+    states = (steps := replace(steps, history=history, tabu=tabu)).with_history(states)
     return Preprocessed(steps, data, states, time.perf_counter() - started, suggested)
 
 

@@ -108,14 +108,17 @@ class NetworkPolicy(LearnedPolicy):
         if not space.nested:  # last columns that were always zero may be left out
             unused = (tensors["mean"] == 0) & (tensors["gain"] == 0)
             observations = space.padded(as_array(by_name(observations, names)), unused)
-        values = self.inputs(flat_observations(observations, space, names))
+        scores = self.outputs(flat_observations(observations, space, names))
+        return tensors["actions"][scores.argmax(axis=1)] if "actions" in tensors else self._codec.act(scores)
+
+    def outputs(self, observations: Array) -> Array:
+        """The network's, for a flat batch."""
+        values = self.inputs(observations)
         for index, (weight, bias) in enumerate(self.layers):
             if index:
                 values = values * np.clip(values / 6 + 0.5, 0, 1)
             values = values @ weight + bias
-        if "actions" in tensors:
-            return tensors["actions"][values.argmax(axis=1)]
-        return self._codec.act(values)
+        return values
 
     def inputs(self, observations: Array) -> Array:
         """The network's, for a flat batch."""
@@ -128,10 +131,14 @@ class NetworkPolicy(LearnedPolicy):
     def _codec(self) -> Codec:
         return self.action_space.saved_codec(self.tensors)
 
-    def onnx(self, graph: OnnxGraph, observations: str) -> str:
+    def onnx_outputs(self, graph: OnnxGraph, observations: str) -> str:
         values = self.onnx_inputs(graph, observations)
         for index, (weight, bias) in enumerate(self.layers):
             values = graph("Gemm", graph("HardSwish", values) if index else values, weight, bias)
+        return values
+
+    def onnx(self, graph: OnnxGraph, observations: str) -> str:
+        values = self.onnx_outputs(graph, observations)
         if "actions" in self.tensors:
             return graph("Gather", self.tensors["actions"], graph("ArgMax", values, axis=1, keepdims=0))
         return self._codec.onnx(graph, values)

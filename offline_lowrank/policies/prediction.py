@@ -48,7 +48,7 @@ def predicted(policy: LearnedPolicy, given: Any, decimal_commas: bool = False) -
         readable &= ~_reported(Read(Column(found[0], "label"), np.isin(batch, states) - 1), frame[found[0]], readable)
         batch = np.where(readable, batch, states[0])
     observations = flat_batch(batch, policy.observation_space, policy.observation_names)
-    if isinstance(policy, PreprocessedPolicy) and policy.has_memory:
+    if isinstance(policy, PreprocessedPolicy) and policy.preprocessor.history > 1:
         actions, readable = _remembering(policy, schema, frame, observations, readable, decimal_commas)
     else:
         actions = space.flatten(policy(observations))

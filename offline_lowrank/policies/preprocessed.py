@@ -18,6 +18,8 @@ from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, Table
 from offline_lowrank.policies.onnx_import import MEMORY, NEXT_MEMORY
 from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import Policy
+from offline_lowrank.policies.tabu import LENGTH, onnx_tabu_choices, tabu_choices
+from offline_lowrank.spaces.discrete import Discrete
 from offline_lowrank.spaces.factored import within
 from offline_lowrank.spaces.protocol import OnnxGraph, Space
 from offline_lowrank.spaces.stacked import stacked
@@ -29,6 +31,7 @@ KINDS: dict[str, type[LearnedPolicy]] = {each.kind: each for each in (TablePolic
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PreprocessedPolicy(LearnedPolicy):
     """With a history, it remembers the observations that it was given, and takes its own actions to have been taken.
+    So it does with a tabu list.
 
     A batch with another number of rows than the last starts new episodes, as `reset` does.
     """
@@ -37,16 +40,18 @@ class PreprocessedPolicy(LearnedPolicy):
     format_version = 2
     preprocessor: Preprocessor
     inner: LearnedPolicy
-    _past: list[tuple[Array, Array]] = field(default_factory=list, init=False)  # vectors and choices, newest first
+    _past: list[Any] = field(default_factory=list, init=False)  # vectors with choices, newest first, or the tabu list
 
     @property
     def has_memory(self) -> bool:  # type: ignore[override]
-        return self.preprocessor.history > 1
+        return self.preprocessor.history > 1 or self.preprocessor.tabu
 
     @property
     def memory_width(self) -> int:
         """A graph's memory is a 1 once the episode has begun, and then each earlier observation with its action."""
         steps = self.preprocessor
+        if steps.tabu:
+            return 2 * LENGTH * steps.choice_space.width
         return self.has_memory * (1 + (steps.history - 1) * (steps.step_space.width + steps.choice_space.width))
 
     def reset(self) -> None:
@@ -70,7 +75,8 @@ class PreprocessedPolicy(LearnedPolicy):
     def fields(self) -> dict[str, Any]:
         embedding = self.preprocessor.embedding
         extractors = embedding and [extractor.kind for extractor in embedding.extractors]
-        return {"inner_kind": self.inner.kind, "history": self.preprocessor.history, "extractors": extractors}
+        fields = {"inner_kind": self.inner.kind, "history": self.preprocessor.history, "extractors": extractors}
+        return fields | ({"tabu": True} if self.preprocessor.tabu else {})
 
     def onnx(self, graph: OnnxGraph, observations: str) -> str:
         steps = self.preprocessor
@@ -78,15 +84,27 @@ class PreprocessedPolicy(LearnedPolicy):
         if steps.changes_observations:
             states = self.observation_space.onnx_vectors(graph, observations)
             states = steps.embedding.onnx(graph, states) if steps.embedding else states
-        choices = self._onnx_remembering(graph, states) if self.has_memory else self.inner.onnx(graph, states)
+        if steps.tabu:
+            assert isinstance(self.inner, NetworkPolicy) and isinstance(space := steps.choice_space, Discrete)
+            choices = space.onnx_at(
+                graph, onnx_tabu_choices(graph, self.inner.onnx_outputs(graph, states), space.width)
+            )
+        else:
+            choices = self._onnx_remembering(graph, states) if self.has_memory else self.inner.onnx(graph, states)
         return choices if steps.combinations is None else graph("Gather", steps.combinations, choices)
 
-    def _chosen(self, observations: Any) -> tuple[Array, list[tuple[Array, Array]]]:
+    def _chosen(self, observations: Any) -> tuple[Array, list[Any]]:
         """The choices, and what it would then remember."""
         steps, space = self.preprocessor, self.observation_space
         flat = flat_observations(observations, space.compact if steps.embedding else space, self.observation_names)
         if not self.has_memory:
             return self.inner(steps.embedded(flat)), []
+        if steps.tabu:
+            assert isinstance(self.inner, NetworkPolicy)
+            goes_on = self._past and len(self._past[0]) == len(flat)
+            memory = self._past[0] if goes_on else np.zeros((len(flat), self.memory_width), np.float32)
+            indices, memory = tabu_choices(self.inner.outputs(steps.embedded(flat)), memory)
+            return steps.choice_space.at(indices), [memory]
         now, past = steps.step_space.vectors(steps.embedded(flat)).copy(), self._past
         if not past or len(past[0][0]) != len(now):
             past = [(now, np.zeros((len(now), steps.choice_space.width), np.float32))] * (steps.history - 1)
@@ -114,6 +132,8 @@ def preprocessed(inner: LearnedPolicy, preprocessor: Preprocessor) -> LearnedPol
     spaces = preprocessor.observation_space.whole, preprocessor.action_space
     if not (preprocessor.changes_anything or spaces[1].has_parts):
         return inner
+    if "actions" in inner.tensors:  # it has no scores for the other actions
+        preprocessor = replace(preprocessor, tabu=False)
     tensors = {f"inner.{name}": values for name, values in inner.tensors.items()}
     if preprocessor.embedding:
         tensors |= {f"embedding.{name}": values for name, values in preprocessor.embedding.tensors().items()}
@@ -129,6 +149,6 @@ def saved_preprocessed(
         raise ValueError(f"history {history!r}")
     kinds = fields["extractors"]
     embedding = saved_embedding(spaces[0], kinds, within(tensors, "embedding.")) if kinds else None
-    steps = Preprocessor(*spaces, embedding, history, tensors.get("combinations"))
+    steps = Preprocessor(*spaces, embedding, history, tensors.get("combinations"), fields.get("tabu") is True)
     inner = KINDS[fields["inner_kind"]](steps.state_space, steps.choice_space, within(tensors, "inner."))
     return replace(preprocessed(inner, steps), observation_names=names)

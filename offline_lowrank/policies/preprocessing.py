@@ -23,6 +23,7 @@ class Preprocessor:
 
     An `embedding` makes vectors of images, grids and text. A `history` above 1 stacks that many observations.
     `combinations` lists every action of a few discrete choices, which the models know by its place in the list.
+    With `tabu`, a policy avoids what it has already done at the same observation.
     """
 
     observation_space: Space
@@ -30,6 +31,7 @@ class Preprocessor:
     embedding: Embedding | None = None
     history: int = 1
     combinations: Array | None = None
+    tabu: bool = False
 
     @property
     def changes_observations(self) -> bool:
