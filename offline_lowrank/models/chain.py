@@ -28,6 +28,7 @@ class ChainSettings:
     name = "chain"
     span: int = 20
     most_features: int = 4
+    least_weight: Share = 0.15
     slowness: Share = 0.5
     explained_reward: Share = 0.95
     latents: int = 300
@@ -134,10 +135,16 @@ def _slow_features(
     changes = (data.next_observations[pairs + settings.span - 1][:, achieved] - values) * gain
     gain = gain * (steered := changes.std(axis=0) > _CLOCK * np.abs(changes.mean(axis=0)))
     changes = changes * steered
-    eigenvalues, directions = slowest_directions(changes.astype(float), (values - mean) * gain)
+    changes, values = changes.astype(float), (values - mean) * gain
+    eigenvalues, slowest = slowest_directions(changes, values)
 
     candidates = []
     for count in range(1, min(settings.most_features, int((eigenvalues < settings.slowness).sum())) + 1):
+        # A posture that happens to go with a place in a few episodes gets a small weight, and would blur the place.
+        sizes = np.abs(slowest[:, :count])
+        kept = (sizes >= settings.least_weight * sizes.max(axis=0)).any(axis=1)
+        if (directions := slowest_directions(changes * kept, values * kept)[1]).shape[1] < count:
+            continue
         weight, goal_weight = np.zeros((2, width, count), np.float32)
         weight[achieved] = gain[:, None] * directions[:, :count] * settings.span / np.sqrt(count)
         goal_bias = bias = -mean @ weight[achieved]

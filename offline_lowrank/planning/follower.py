@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
 from offline_lowrank.data.history import steps_left
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.chain import Chain, ChainSettings
-from offline_lowrank.nn.batches import Batches
+from offline_lowrank.nn.batches import CHECK_ROWS, Batches
 from offline_lowrank.nn.heads import head_of
 from offline_lowrank.nn.trainer import Trainer
 from offline_lowrank.planning.routes import Routes
@@ -17,6 +18,7 @@ from offline_lowrank.policies.learned import actor_policy
 
 _STRAIGHT = 0.6  # of the distance walked
 _SHORTENINGS = 6
+_PLACE = 0.99  # of a column's variance
 
 
 def following_policy(chain: Chain, routes: Routes, data: Transitions, context: Context) -> FollowingPolicy:
@@ -26,9 +28,11 @@ def following_policy(chain: Chain, routes: Routes, data: Transitions, context: C
     """
     settings, batches, trainer = context.settings(ChainSettings), Batches(data, context), Trainer(data, context)
     scaling, head, left, span = batches.scaling, head_of(batches.scaling.codec), steps_left(data), settings.span
-    # The logged goal would give the action away.
-    seen = scaling.tensor(np.abs(chain.features.goal_weight).sum(axis=1) == 0)
     here, there = chain.features(data.observations), chain.features(data.next_observations)
+    # The logged goal would give the action away, and so would the place, where the log always went one way.
+    sample = batches.draw(count=CHECK_ROWS)
+    is_place = _explained(data.observations[sample], here[sample]) > _PLACE
+    seen = scaling.tensor(~is_place & ~chain.features.goal_weight.any(axis=1))
     rows = np.flatnonzero(left > span // 2)
     travelled = np.append(0, np.linalg.norm(there - here, axis=1).cumsum(dtype=float))
     width = settings.follower_width
@@ -57,3 +61,9 @@ def following_policy(chain: Chain, routes: Routes, data: Transitions, context: C
     tensors |= {f"features.{name}": values for name, values in vars(chain.features).items()}
     tensors |= {"centres": chain.centres.astype(np.float32), "waypoints": routes.waypoints, "span": np.array(span)}
     return FollowingPolicy(data.observation_space, data.action_space, tensors)
+
+
+def _explained(columns: Array, features: Array) -> Array:
+    """R² of each column, by least squares on the features."""
+    columns, features = (part - part.mean(axis=0, dtype=float) for part in (columns, features))
+    return (features @ np.linalg.lstsq(features, columns)[0]).var(axis=0) / columns.var(axis=0).clip(min=1e-30)
