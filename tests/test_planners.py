@@ -1,20 +1,30 @@
 """Choosing how to plan: routes to far goals, a looser actor in an exact model, and cloning in a poor one."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from scipy.signal import lfilter
 from tasks import logged
 from test_generated_files import BRIEF
 
 from offline_lowrank import Transitions, collect, export, load_policy, run
 from offline_lowrank.algorithms.rep_lcb import RepLCB
+from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.api.config import configure
 from offline_lowrank.data.history import steps_left
 from offline_lowrank.models.chain import Chain, ChainSettings, explained_by_distance, fit_chain
 from offline_lowrank.models.diagnostics import persistent_error
 from offline_lowrank.models.protocol import Prediction
+from offline_lowrank.models.unrolling import unrolled_outputs
+from offline_lowrank.nn.batches import Batches
+from offline_lowrank.nn.mlp import MLP
+from offline_lowrank.planning.penalised_model import PenalisedModel
+from offline_lowrank.planning.penalty import Penalty, ValueScale
 from offline_lowrank.planning.routes import plan_routes
+from offline_lowrank.planning.validation import Validation
 from offline_lowrank.report import words
 
 SPEED, LIMIT = 0.1, 200
@@ -140,6 +150,46 @@ def test_it_clones_where_the_data_is_too_little_or_the_state_is_hidden(columns, 
     data = Transitions(steps.cumsum(axis=0), actions, actions[:, 0], timeouts=ends)
     fit = RepLCB().fit(data, 0.9, configure(effort="quick", settings=BRIEF))
     assert (fit.plan is None) if reason is None else (reason in fit.plan["reason"])
+
+
+def test_an_unrolled_model_s_errors_compound_as_its_own_dynamics_say():
+    """The true state stays at 1, and the model takes a tenth off at each step, so it is at 0.9ᵗ."""
+    network = MLP([(torch.tensor([[-0.1, 0, 0, 0], [0, 0, 0, 0]]), torch.tensor([0, 0.5, 0, 0]))])
+    model = SimpleNamespace(network=network, std=torch.ones(2))
+    errors = unrolled_outputs(model, torch.ones(4, 1, 2), torch.zeros(4, 1, 2))[0][:, 0]
+    assert errors[:, 0].tolist() == pytest.approx([0.9**step - 1 for step in (1, 2, 3, 4)])
+    assert errors[:, 1].tolist() == [0.5] * 4  # an error in the reward is not carried on
+
+
+def test_a_gain_that_only_one_model_shows_is_not_confirmed():
+    """Only the first action pays. The model is then made to believe that the second pays too, and more."""
+    rng, config = np.random.default_rng(0), configure(settings={"gaussian": {"ranks": [16], "steps": 4000}})
+    actions = rng.uniform(-1, 1, (2000, 2))
+    data = Transitions(rng.normal(size=2000), actions, actions[:, 0], timeouts=np.arange(2000) % 10 == 9)
+    model = represent(data, config).selection.model
+    honest = model.forward
+    model.forward = lambda states, taken, noise: (step := honest(states, taken, noise))._replace(
+        rewards=step.rewards + 3 * taken[:, 1]
+    )
+    penalty = Penalty(0.0, np.eye(16), 1.0, ValueScale(-10, 20))
+    validation = Validation(
+        PenalisedModel(model, penalty, 0.9, Batches(data, config, model.scaling), config.settings), config
+    )
+    still, real, imagined = (MLP([(torch.zeros(1, 2), torch.tensor(each))]) for each in ([0.0, 0], [0.8, 0], [0, 0.8]))
+    gains = [validation.gain(still, each) for each in (real, imagined)]
+    assert 0 < gains[0] < gains[1]
+    assert [validation.confirms(still, *each) for each in zip((real, imagined), gains, strict=True)] == [True, False]
+
+
+def test_a_posture_that_goes_with_a_place_by_chance_is_no_part_of_it():
+    rng = np.random.default_rng(0)
+    places = rng.uniform(-10, 10, (40, 1)) + rng.normal(0, 0.2, (40, 500)).cumsum(axis=1)
+    postures = 0.03 * places.mean(axis=1, keepdims=True) + lfilter([1], [1, -0.97], rng.normal(0, 0.1, (40, 500)))
+    seen, rewards = np.column_stack([places.ravel(), postures.ravel()]), np.abs(places.ravel() - 5) < 0.5
+    chain = fit_chain(
+        Transitions(seen, rng.normal(size=20_000), rewards, timeouts=np.arange(20_000) % 500 == 499), configure()
+    )
+    assert (np.abs(chain.features.weight) > 1e-6).tolist() == [[True], [False]]
 
 
 class Corridor(gym.Env):

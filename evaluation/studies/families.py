@@ -1,8 +1,12 @@
-"""Scores on tasks other than locomotion, where each seed has a replica of its own."""
+"""Scores on each family of tasks, where each seed has a replica of its own."""
 
 import json
+import time
 from argparse import Namespace
-from typing import Any
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,40 +21,84 @@ from offline_lowrank.files import json_bytes, write_files
 from offline_lowrank.workflows.run import learn
 
 EPISODES = 50
-_BOTH = {"rep-lcb": {}, "bc": {"algorithm": "bc"}}
-DATASETS: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {  # its path, and the learners
-    "pointmaze-umaze": ("seed-{}/replica/pointmaze-umaze-v0", _BOTH),
-    "pointmaze-medium": ("seed-{}/replica/pointmaze-medium-v0", _BOTH),
-    "pointmaze-large": ("seed-{}/replica/pointmaze-large-v0", _BOTH | {"no penalty": {"alpha": 0}}),
-    "maze2d-large": ("seed-{}/maze2d-large-v1.hdf5", _BOTH),
-    "acrobot-idle": ("seed-{}/acrobot-idle.hdf5", _BOTH),
-    "door-human (official)": ("D4RL/door/human-v2", _BOTH),
-    "kitchen-complete (official)": ("mini_kitchen_microwave_kettle_light_slider-v0.hdf5", _BOTH),
+
+
+class Dataset(NamedTuple):
+    path: str  # within a seed's folder
+    learners: tuple[str, ...] = ("rep-lcb", "bc")
+    options: dict[str, Any] | None = None  # of its task
+
+
+LEARNERS: dict[str, dict[str, Any]] = {
+    "rep-lcb": {},
+    "bc": {"algorithm": "bc"},
+    "no penalty": {"alpha": 0},
+    "quick": {"effort": "quick"},
+}
+_DOOR = {"env": "gymnasium_robotics:AdroitHandDoor-v1"}
+_PEN = {"env": "gymnasium_robotics:AdroitHandPen-v1"}
+BEYOND = {
+    "pointmaze-umaze": Dataset("replica/pointmaze-umaze-v0"),
+    "pointmaze-medium": Dataset("replica/pointmaze-medium-v0"),
+    "pointmaze-large": Dataset("replica/pointmaze-large-v0", ("rep-lcb", "bc", "no penalty")),
+    "maze2d-large": Dataset("maze2d-large-v1.hdf5"),
+    "antmaze-medium": Dataset("antmaze-medium-diverse-v2.hdf5"),
+    "antmaze-large": Dataset("antmaze-large-diverse-v2.hdf5"),
+    "doorkey": Dataset("replica/doorkey-v0", ("rep-lcb",)),
+    "gotolocal": Dataset("replica/gotolocal-v0", ("rep-lcb",)),
+    "door-mixed": Dataset("door-mixed.hdf5", options=_DOOR),
+    "pen-mixed": Dataset("pen-mixed.hdf5", options=_PEN),
+    "door-expert": Dataset("door-expert.hdf5", options=_DOOR),
+    "pen-expert": Dataset("pen-expert.hdf5", options=_PEN),
+    "acrobot-idle": Dataset("acrobot-idle.hdf5"),
+    "door-human (official)": Dataset("D4RL/door/human-v2"),
+    "kitchen-complete (official)": Dataset("mini_kitchen_microwave_kettle_light_slider-v0.hdf5"),
+}
+LOCOMOTION = {
+    f"{env.lower()}-{kind}": Dataset(f"{env.lower()}-{kind}.hdf5", ("rep-lcb", "quick"), {"env": f"{env}-v4"})
+    for kind in ("medium", "mixed", "medium-expert")
+    for env in ("Hopper", "Walker2d", "HalfCheetah")
 }
 
 
-def _score(path: str, seed: int, options: dict[str, Any]) -> dict[str, Any]:
+def _score(path: Path, dataset: Dataset, learner: str, seed: int) -> dict[str, Any]:
     """As `run` learns and scores a policy, without the time that coverage takes."""
-    task = resolve_task(path, [], config := configure(seed=seed, **options))
+    task = resolve_task(path, [], config := configure(seed=seed, **LEARNERS[learner]), **dataset.options or {})
+    started = time.process_time()
     fit, _ = learn(preprocess(task.data, config), task.gamma, config)
-    value = float(roll_out(fit.policy, task.simulator, EPISODES, seed).returns().mean())
-    score = task.references.score(value) if task.references else value
-    return {"score": score, "transitions": len(task.data), "plan": fit.plan and fit.plan["kind"]}
+    row = {"cpu_seconds": time.process_time() - started, "transitions": len(task.data)}
+    returns = roll_out(fit.policy, task.simulator, EPISODES, seed).returns()
+    score = task.references.score(float(returns.mean())) if task.references else float(returns.mean())
+    return row | {"score": score, "paid_episodes": float(np.mean(returns > 0)), "plan": fit.plan and fit.plan["kind"]}
 
 
-def beyond_locomotion(options: Namespace, axes: Axes) -> Findings:
-    """Mazes, a hand, the kitchen and Acrobot, at three seeds. With --cache, a stopped study goes on where it was."""
-    rows = []
-    for name, (path, learners) in DATASETS.items():
-        for seed, learner in ((seed, each) for seed in range(options.seed, options.seed + 3) for each in learners):
-            kept = options.cache and options.cache / f"{name}-{learner}-{seed}.json"
+def rows_of(datasets: dict[str, Dataset], data: Path, cache: Path | None) -> Iterator[dict[str, Any]]:
+    """For each folder seed-N that holds a dataset. With a cache, a stopped study goes on where it was."""
+    for (name, dataset), folder in product(datasets.items(), sorted(data.glob("seed-*"))):
+        seed = int(folder.name.removeprefix("seed-"))
+        for learner in dataset.learners if (folder / dataset.path).exists() else ():
+            kept = cache and cache / f"{name}-{learner}-{seed}.json"
             if kept and kept.exists():
                 row = json.loads(kept.read_text())
             else:
-                row = _score(str(options.data / path.format(seed)), seed, learners[learner])
+                row = _score(folder / dataset.path, dataset, learner, seed)
             if kept:
                 write_files(kept.parent, {kept.name: json_bytes(row)})
-            rows.append({"dataset": name, "learner": learner, "seed": seed} | row)
+            yield {"dataset": name, "learner": learner, "seed": seed} | row
+
+
+def _findings(datasets: dict[str, Dataset], options: Namespace, axes: Axes) -> Findings:
+    rows = list(rows_of(datasets, options.data, options.cache))
     means = pd.DataFrame(rows).pivot_table("score", "dataset", "learner", sort=False)
-    means[list(_BOTH)].drop("acrobot-idle").plot.barh(ax=axes, xlabel="score", ylabel="")
+    means.drop(["acrobot-idle", "doorkey", "gotolocal"], errors="ignore").plot.barh(ax=axes, xlabel="score", ylabel="")
     return {name: {key: each for key, each in row.items() if np.isfinite(each)} for name, row in means.iterrows()}, rows
+
+
+def beyond_locomotion(options: Namespace, axes: Axes) -> Findings:
+    """Mazes, grids, hands, the kitchen and Acrobot."""
+    return _findings(BEYOND, options, axes)
+
+
+def fresh_locomotion(options: Namespace, axes: Axes) -> Findings:
+    """The nine locomotion sets, on replicas that no default was tuned on."""
+    return _findings(LOCOMOTION, options, axes)

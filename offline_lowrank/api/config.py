@@ -32,6 +32,7 @@ SHARED_SETTINGS = Registry[Any](
         "cloning": "planning.cloning:CloningSettings",
         "values": "planning.values:ValueSettings",
         "rollouts": "planning.penalised_model:RolloutSettings",
+        "validation": "planning.validation:ValidationSettings",
         "actor": "planning.actors:ActorSettings",
     },
 )

@@ -21,6 +21,8 @@ class Gaussian(ModelFamily):
     depth: int = 3
     steps: int = 10_000
     epochs: tuple[float, float] = (8.0, 16.0)  # one for each column of the observations, within these bounds
+    unrolled_steps: int = 4
+    unrolled_error: Share = 0.35  # of the deviation of a step; above it, the model is trained on single steps alone
     trial_share: Share = 0.02  # of the steps, for each rank's trial fit
     termination_width: int = 64
     termination_steps: int = 800

@@ -11,10 +11,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from offline_lowrank.arrays import Array, standardisation
 from offline_lowrank.context import Context
+from offline_lowrank.data.history import steps_left
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.codebook import EXACT_LOG_DENSITY
 from offline_lowrank.models.gaussian_model import LEAST_LOG_STD, GaussianModel
 from offline_lowrank.models.protocol import Trial, candidate
+from offline_lowrank.models.unrolling import later_steps_loss, unrolled_outputs
 from offline_lowrank.nn.batches import CHECK_ROWS, Batches, in_blocks
 from offline_lowrank.nn.mlp import MLP, log_std
 from offline_lowrank.nn.trainer import Trainer
@@ -24,19 +26,23 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 50_000
 _LEAST_TRIAL_STEPS = 60
+_IN_WINDOWS = 0.8  # of the rows
+_PLAIN = 3  # checkpoints before any unrolling
 
 
 class GaussianFit:
-    def __init__(self, settings: "Gaussian", data: Transitions, held_out: Array, context: Context) -> None:
+    def __init__(
+        self, settings: "Gaussian", data: Transitions, held_out: Array, context: Context, batches: Batches | None = None
+    ) -> None:
         self._settings, self._data = settings, data
-        self._batches, self._trainer = Batches(data, context), Trainer(data, context)
+        self._batches, self._trainer = batches or Batches(data, context), Trainer(data, context)
         self._rows, self._held_out = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        self._steps = self._trainer.steps(
+            settings.steps, float(np.clip(data.observation_space.width, *settings.epochs))
+        )
 
     def trial(self) -> Trial:
-        settings = self._settings
-        steps = self._trainer.steps(
-            settings.steps, float(np.clip(self._data.observation_space.width, *settings.epochs))
-        )
+        settings, steps = self._settings, self._steps
         trials, scores = [self._new_model(rank) for rank in settings.ranks], []
         for trial in trials:
             short = max(math.ceil(settings.trial_share * steps), min(steps, _LEAST_TRIAL_STEPS))
@@ -44,17 +50,22 @@ class GaussianFit:
             scores.append(self._log_likelihood(trial))
         best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
 
-        model = self._new_model(settings.ranks[best])
-        self._fit(model, steps, "Fitting the model", settings.trains_features)
+        model = self.fitted(settings.ranks[best])
+        fit = self._explained_variance(model, self._held_out)
+        scores[best] = self._log_likelihood(model)
+        candidates = [candidate(*each) for each in zip(trials, scores, strict=True)]
+        return Trial(candidates, fit | {"log_likelihood": candidates[best]["log_likelihood"]}, lambda: model)
+
+    def fitted(self, rank: int, share: float = 1.0, stage: str = "Fitting the model") -> GaussianModel:
+        """For this share of the usual steps."""
+        settings, model = self._settings, self._new_model(rank)
+        self._fit(model, math.ceil(share * self._steps), stage, settings.trains_features, self._window_starts())
         unclear = model.relative_error > settings.direct_error or self._data.terminals.mean() > settings.direct_share
         if unclear and self._data.terminals[self._rows].sum() >= settings.terminal_rows:
             self._fit_direct_termination(model)
         elif self._data.terminals.any():
             self._fit_termination(model)
-        fit = self._explained_variance(model, self._held_out)
-        scores[best] = self._log_likelihood(model)
-        candidates = [candidate(*each) for each in zip(trials, scores, strict=True)]
-        return Trial(candidates, fit | {"log_likelihood": candidates[best]["log_likelihood"]}, lambda: model)
+        return model
 
     def _new_model(self, rank: int) -> GaussianModel:
         batches, scaling = self._batches, self._batches.scaling
@@ -71,20 +82,41 @@ class GaussianFit:
         bounds = torch.stack([states.amin(dim=0) - margin, states.amax(dim=0) + margin])
         return GaussianModel(network, mean, gain, bounds, batches)
 
-    def _fit(self, model: GaussianModel, steps: int, stage: str, train_features: bool = True) -> None:
-        """Maximum likelihood."""
-        batches = self._batches
-        checked = batches.at_most(self._held_out, CHECK_ROWS)
+    def _window_starts(self) -> Array | None:
+        """None where the windows would leave many rows out, or a state repeats parts of the one before."""
+        space, length = self._data.observation_space, self._settings.unrolled_steps
+        starts = self._rows[steps_left(self._data)[self._rows] >= length]
+        usable = length > 1 and space.new_columns == space.width and len(starts) >= _IN_WINDOWS * len(self._rows)
+        return starts if usable else None
+
+    def _fit(
+        self, model: GaussianModel, steps: int, stage: str, train_features: bool = True, starts: Array | None = None
+    ) -> None:
+        """Maximum likelihood, which goes on over windows from `starts` if the first part leaves small errors.
+
+        Large ones may be the task's noise. Later actions were chosen after seeing that, and would be credited with it.
+        """
+        batches, length = self._batches, self._settings.unrolled_steps
+        checked, checkpoints = batches.at_most(self._held_out, CHECK_ROWS), list[float]()
 
         def loss() -> Tensor:
-            errors, log_stds, known = self._errors(model, batches.draw(self._rows))
-            stds = log_stds.exp()
-            # Weighting by the deviation leaves the optimum where it is, and keeps the hard rows from being given up.
-            return ((0.5 * (errors / stds).square() + log_stds) * (stds.detach() * known)).mean()
+            if (
+                starts is None
+                or len(checkpoints) < _PLAIN
+                or checkpoints[_PLAIN - 1] > self._settings.unrolled_error**2
+            ):
+                return _likelihood_loss(*self._errors(model, batches.draw(self._rows)))
+            rows = (batches.draw(starts, math.ceil(batches.size / length)) + np.arange(length)[:, None]).ravel()
+            targets, known = self._targets(rows, states := batches.states(rows))
+            parts = torch.cat([states, batches.actions(rows)], dim=1), (targets - model.mean) * model.gain
+            errors, outputs = unrolled_outputs(model, *(part.unflatten(0, (length, -1)) for part in parts))
+            log_stds, known = log_std(outputs, LEAST_LOG_STD), (known * (model.gain > 0)).view_as(errors)
+            return _likelihood_loss(errors[0], log_stds[0], known[0]) + later_steps_loss(errors, log_stds.exp(), known)
 
         def held_out_error() -> float:
             errors, _, known = self._errors(model, checked)
-            return float((errors.square() * known).mean())
+            checkpoints.append(float((errors.square() * known).sum() / known.sum().clamp(min=1)))
+            return checkpoints[-1]
 
         trained = model.network
         if not train_features:
@@ -174,3 +206,9 @@ class GaussianFit:
         targets, known = self._targets(rows, states := self._batches.states(rows))
         means, stds = model.network(torch.cat([states, self._batches.actions(rows)], dim=1)).chunk(2, dim=1)
         return means - (targets - model.mean) * model.gain, log_std(stds, LEAST_LOG_STD), known * (model.gain > 0)
+
+
+def _likelihood_loss(errors: Tensor, log_stds: Tensor, known: Tensor) -> Tensor:
+    """Weighting by the deviation leaves the optimum where it is, and keeps the hard rows from being given up."""
+    stds = log_stds.exp()
+    return ((0.5 * (errors / stds).square() + log_stds) * (stds.detach() * known)).mean()

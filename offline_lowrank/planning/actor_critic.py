@@ -1,7 +1,6 @@
 """Policy iteration through a differentiable model, on short rollouts from logged states."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -25,9 +24,12 @@ from offline_lowrank.planning.cloning import better_rows, clone
 from offline_lowrank.planning.penalised_model import PenalisedModel, Rollouts
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.protocol import Planner
+from offline_lowrank.planning.validation import Validation
 from offline_lowrank.planning.values import Values, fit_logged_values
 from offline_lowrank.policies.learned import LearnedPolicy, actor_policy
 from offline_lowrank.settings import Share, Weight
+
+_FURTHER = "Planning further from the data"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class ActorCritic(Planner[GaussianModel]):
     rollouts: int = 128
     continued_share: Share = 0.5  # of the rollouts, which go on from where the last round left them
     episodic_share: Share = 0.3  # which play whole episodes, since starts are few among the rows and easy to get wrong
+    better_share: Share = 0.5  # of the others, which start from the rows that the proposal clones
     critic_learning_rate: float = 3e-3
     target_rate: Share = 0.3
     penalty_rewards: Weight = 1.5  # b̂ grows by so many mean rewards for each root-mean-square width
@@ -47,13 +50,16 @@ class ActorCritic(Planner[GaussianModel]):
     scarcity: tuple[float, float] = (0.4, 1.0)
     least_model_error: Weight = 0.25
     max_least_multiplier: float = 1.2
+    relaxations: int = 2
+    relaxed_share: Share = 0.6  # of the rounds
     relaxed_radius: float = 2.0
     relaxed_multiplier: float = 0.06
     rows_a_column: Weight = 200.0
     most_persistent_error: Share = 0.25
     relaxed_persistent_error: Share = 0.1
     least_temperature_share: Share = 0.025
-    clear_gain: Weight = 0.15  # in mean rewards a step
+    clear_gain: Weight = 0.025  # in standard deviations of the reward, a step
+    sure_gain: Weight = 0.2  # likewise
 
     def calibrated(
         self, model: GaussianModel, penalty: Penalty, moment: Array, data: Transitions, gamma: float
@@ -95,57 +101,84 @@ class ActorCritic(Planner[GaussianModel]):
         batches, trainer = Batches(data, context, model.scaling, stream=1), Trainer(data, context)
         if np.ptp(data.rewards) or data.terminals.any():
             penalised = PenalisedModel(model, penalty, gamma, batches, context.settings)
-            actor = self._actor(
-                penalised, penalty, trainer, lambda: persistent_error(model, data, held_out_rows(data, context.seed))
-            )
+            actor = self._actor(penalised, penalty, trainer, self._looser(model, penalty, batches, context), context)
         else:
             actor = clone(batches, trainer)  # every policy is worth the same, and this one stays in the data
         return actor_policy(actor, model.scaling, data)
 
-    def _actor(self, model: PenalisedModel, penalty: Penalty, trainer: Trainer, persistent: Callable[[], float]) -> MLP:
+    def _actor(
+        self, model: PenalisedModel, penalty: Penalty, trainer: Trainer, looser: list[Constraint], context: Context
+    ) -> MLP:
         """Start from the better logged behaviour and its values, and improve both in the penalised model."""
-        batches, data, gamma = model.batches, model.batches.data, model.gamma
-        improved = partial(self._improved, model, trainer, *_proposal(batches, trainer, penalty, gamma))
-        if not penalty.support:
-            return improved(None).network
-        # Less data and a less exact model each call for a tighter constraint.
-        scarcity = np.clip(math.sqrt(self.little_data / len(data)), *self.scarcity)
-        multiplier = min(scarcity * max(penalty.model_error, self.least_model_error), self.max_least_multiplier)
-        constrained = improved(Constraint(self.radius, multiplier))
-        if (looser := self._looser(penalty, batches, multiplier, persistent)) is None:
-            return constrained.network
-        # The model overrates the actor that this gives, so a narrow win is none.
-        relaxed = improved(looser, "Planning further from the data")
-        gain = (model.value(relaxed.act) - model.value(constrained.act)) * (1 - gamma)
-        return (relaxed if gain > self.clear_gain * looser.temperature_share else constrained).network
+        batches, validation = model.batches, Validation(model, context)
+        proposal, values, rows = _proposal(batches, trainer, penalty, model.gamma)
+        improved = partial(self._improved, model, trainer, proposal, rows)
+        actor, critic = improved(proposal, values, self._usual(penalty, batches.data) if penalty.support else None)
+        unit = (float(batches.data.rewards.std()) / batches.scaling.reward_unit or 1.0) / (1 - model.gamma)
+        if not (penalty.support and actor.has_radius):
+            for constraint in looser:
+                other = improved(proposal, values, constraint, 1.0, _FURTHER)[0]
+                gain = model.value(other.act) - model.value(actor.act)
+                actor = other if gain > self.clear_gain * unit * constraint.temperature_share else actor
+            return actor.network
 
-    def _looser(
-        self, penalty: Penalty, batches: Batches, multiplier: float, persistent: Callable[[], float]
-    ) -> Constraint | None:
-        """A weaker support term, where one is worth a try."""
-        bound = 2 * self.least_model_error
-        if ACTORS[batches.scaling.codec.head].has_radius:
-            # No mistake can end the episode, and the model is fit to judge between two actors.
-            safe = penalty.alpha and not batches.data.terminals.any() and penalty.model_error >= bound
-            safe = safe and persistent() <= self.relaxed_persistent_error
-            return Constraint(self.relaxed_radius, self.relaxed_multiplier) if safe else None
-        # The usual temperature keeps the logged habit wherever another action gains little, however surely.
-        error = max(penalty.model_error, penalty.reward_error, self.least_temperature_share)
-        return Constraint(self.radius, multiplier, error) if error < bound else None
+        # Each actor goes on from the one before, and has to beat the best so far.
+        best = proposal.copy(batches.scaling.action_width)
+        gain = validation.gain(best, actor.network)
+        if gain > self.sure_gain * unit or validation.confirms(best, actor.network, gain):
+            best = actor.network
+        for constraint in looser:
+            actor, critic = improved(actor.network, critic, constraint, self.relaxed_share, _FURTHER)
+            if (gain := validation.gain(best, actor.network)) > self.clear_gain * unit:
+                if not validation.confirms(best, actor.network, gain):
+                    break
+                best = actor.network
+        return best
+
+    def _usual(self, penalty: Penalty, data: Transitions) -> Constraint:
+        """Less data and a less exact model each call for a tighter constraint."""
+        scarcity = float(np.clip(math.sqrt(self.little_data / len(data)), *self.scarcity))
+        multiplier = scarcity * max(penalty.model_error, self.least_model_error)
+        return Constraint(self.radius, min(multiplier, self.max_least_multiplier))
+
+    def _looser(self, model: GaussianModel, penalty: Penalty, batches: Batches, context: Context) -> list[Constraint]:
+        """Ever weaker support terms, where they are worth a try."""
+        data = batches.data
+        if not penalty.support:
+            return []
+        if not ACTORS[batches.scaling.codec.head].has_radius:
+            # The usual temperature keeps the logged habit wherever another action gains little, however surely.
+            error = max(penalty.model_error, penalty.reward_error, self.least_temperature_share)
+            usual = self._usual(penalty, data)
+            return [usual._replace(temperature_share=error)] if error < 2 * self.least_model_error else []
+        if (
+            not penalty.alpha
+            or persistent_error(model, data, held_out_rows(data, context.seed)) > self.relaxed_persistent_error
+        ):
+            return []  # the model is not fit to judge between two actors
+        return [
+            Constraint(self.relaxed_radius * 2**at, self.relaxed_multiplier / 4**at) for at in range(self.relaxations)
+        ]
 
     def _improved(
         self,
         model: PenalisedModel,
         trainer: Trainer,
         proposal: MLP,
+        rows: Array,
+        start: MLP,
         values: Values,
         constraint: Constraint | None,
+        share: float = 1.0,
         stage: str = "Planning",
-    ) -> Actor:
+    ) -> tuple[Actor, Values]:
         """Each round rolls the actor out, moves it towards higher returns, and fits V to the returns it got."""
-        batches, tensor, rounds = model.batches, model.batches.scaling.tensor, trainer.steps(self.rounds, self.epochs)
-        warm_up = rounds // 16  # V first learns the proposal's penalised value
-        actor = ACTORS[batches.scaling.codec.head](model, proposal, constraint, rounds - warm_up, trainer.settings)
+        batches, tensor = model.batches, model.batches.scaling.tensor
+        rounds = math.ceil(share * trainer.steps(self.rounds, self.epochs))
+        warm_up = rounds // 16 if start is proposal else 0  # V first learns the proposal's penalised value
+        actor = ACTORS[batches.scaling.codec.head](
+            model, proposal, start, constraint, rounds - warm_up, trainer.settings
+        )
         critic, target = (replace(values, network=values.network.copy()) for _ in range(2))
         optimiser = Soap(critic.network, self.critic_learning_rate, int(2.2 * rounds))
         rollouts: Rollouts | None = None
@@ -154,9 +187,13 @@ class ActorCritic(Planner[GaussianModel]):
             np.arange(self.rollouts) < episodic, model.gamma ** (2 * model.settings.length), self.continued_share
         )
         for done in range(rounds):
-            starts = batches.states(
-                np.append(batches.draw(firsts, episodic), batches.draw(count=self.rollouts - episodic))
+            better = round(self.better_share * (self.rollouts - episodic))
+            drawn = (
+                batches.draw(firsts, episodic),
+                batches.draw(rows, better),
+                batches.draw(count=self.rollouts - episodic - better),
             )
+            starts = batches.states(np.concatenate(drawn))
             if rollouts is not None:
                 continued = tensor(batches.rng.random(self.rollouts)) < tensor(chances) * rollouts.alive[-1]
                 starts = torch.where(continued[:, None], rollouts.states[-1], starts)
@@ -166,15 +203,16 @@ class ActorCritic(Planner[GaussianModel]):
                 optimiser.descend(partial(_critic_loss, critic, *(part[half::2] for part in steps)))
             target.network.move_towards(critic.network, self.target_rate)
             trainer.progress(stage, done + 1, rounds)
-        return actor
+        return actor, target
 
 
-def _proposal(batches: Batches, trainer: Trainer, penalty: Penalty, gamma: float) -> tuple[MLP, Values]:
-    """A clone of the better logged behaviour, and its values."""
+def _proposal(batches: Batches, trainer: Trainer, penalty: Penalty, gamma: float) -> tuple[MLP, Values, Array]:
+    """A clone of the better logged behaviour, its values, and its rows."""
     scale = penalty.scale
     lowest, highest = (bound / batches.scaling.reward_unit for bound in (scale.lowest, scale.lowest + scale.range))
     values = fit_logged_values(batches, trainer, gamma, lowest, highest)
-    return clone(batches, trainer, better_rows(batches, trainer, values, gamma)), values
+    rows = better_rows(batches, trainer, values, gamma)
+    return clone(batches, trainer, rows), values, rows
 
 
 def _critic_loss(values: Values, states: Tensor, returns: Tensor, alive: Tensor) -> Tensor:

@@ -53,11 +53,17 @@ class Actor(ABC):
     """Whether a constraint's radius and multiplier are all that holds it to the proposal."""
 
     def __init__(
-        self, model: PenalisedModel, proposal: MLP, constraint: Constraint | None, steps: int, settings: Settings
+        self,
+        model: PenalisedModel,
+        proposal: MLP,
+        start: MLP,
+        constraint: Constraint | None,
+        steps: int,
+        settings: Settings,
     ) -> None:
         self._model, self._batches, self._proposal, self._constraint = model, model.batches, proposal, constraint
         self._settings, self._cloning = settings(ActorSettings), settings(CloningSettings)
-        self.network = proposal.copy(model.batches.scaling.action_width)
+        self.network = start.copy(model.batches.scaling.action_width)
         self._steps = steps
         if self._batches.data.terminals.mean() >= self._settings.short_share:  # errors have few steps to compound in
             self._settings = replace(self._settings, temperature=self._settings.short_temperature)

@@ -1,7 +1,8 @@
 """The learned transitions under the reward r̂ − b̂, as a simulator to plan in."""
 
+import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -93,9 +94,24 @@ class PenalisedModel:
         self._range = penalty.scale.range / model.scaling.reward_unit
         self._categoricals = list(_categoricals(batches.data, model.scaling))
         self._clocks = list(_clocks(batches.data, model.scaling))
-        self._noise = model.scaling.tensor(np.full(model.scaling.state_width, self.settings.noise))
+        self._noise, self.rank = self._noise_of(self.settings.noise), model.rank
+
+    def with_noise(self, share: float) -> "PenalisedModel":
+        changed = copy.copy(self)
+        changed._noise = self._noise_of(share)
+        return changed
+
+    def without_penalty_in(self, model: GaussianModel) -> "PenalisedModel":
+        """Another model of the same data, in the same units."""
+        changed = copy.copy(self)
+        changed._model, changed._penalty = model, replace(self._penalty, alpha=0.0)
+        return changed
+
+    def _noise_of(self, share: float) -> Tensor:
+        noise = self.batches.scaling.tensor(np.full(self.batches.scaling.state_width, share))
         for each in self._categoricals:
-            self._noise[each.columns] = 0
+            noise[each.columns] = 0
+        return noise
 
     def step(self, states: Tensor, actions: Tensor, noisy: bool = True) -> tuple[Tensor, Tensor, Tensor]:
         """Successors, penalised rewards and the chances of going on."""
@@ -139,11 +155,16 @@ class PenalisedModel:
         return Rollouts(path[:-1].detach(), returns, alive)
 
     def value(self, act: Callable[[Tensor], Tensor]) -> float:
-        """The mean penalised return of a policy, over whole episodes from the logged starts."""
-        data = self.batches.data
-        states = self.batches.states(self.batches.draw(data.episode_starts(), _VALUED_ROLLOUTS))
+        """The mean penalised return of a policy, over whole episodes from the logged starts.
+
+        Every policy gets the same starts and the same noise, so that a difference is measured closely.
+        """
+        data, paired = self.batches.data, copy.copy(self)
+        paired.batches = copy.copy(self.batches)
+        paired.batches.rng = np.random.default_rng(0)
+        states = self.batches.states(paired.batches.draw(data.episode_starts(), _VALUED_ROLLOUTS))
         total, weights = torch.zeros_like(states[:, 0]), torch.ones_like(states[:, 0])
         for _ in range(min(round(2 / (1 - self.gamma)), int(data.episode_lengths().max()))):
-            states, rewards, going_on = self.step(states, act(states))
+            states, rewards, going_on = paired.step(states, act(states))
             total, weights = total + weights * rewards, weights * self.gamma * going_on
         return float(total.mean())

@@ -85,10 +85,9 @@ class PreprocessedPolicy(LearnedPolicy):
             states = self.observation_space.onnx_vectors(graph, observations)
             states = steps.embedding.onnx(graph, states) if steps.embedding else states
         if steps.tabu:
-            assert isinstance(self.inner, NetworkPolicy) and isinstance(space := steps.choice_space, Discrete)
-            choices = space.onnx_at(
-                graph, onnx_tabu_choices(graph, self.inner.onnx_outputs(graph, states), space.width)
-            )
+            inner, space = self.inner, steps.choice_space
+            assert isinstance(inner, NetworkPolicy) and isinstance(space, Discrete)
+            choices = space.onnx_at(graph, onnx_tabu_choices(graph, inner.onnx_outputs(graph, states), space.width))
         else:
             choices = self._onnx_remembering(graph, states) if self.has_memory else self.inner.onnx(graph, states)
         return choices if steps.combinations is None else graph("Gather", steps.combinations, choices)
@@ -132,7 +131,7 @@ def preprocessed(inner: LearnedPolicy, preprocessor: Preprocessor) -> LearnedPol
     spaces = preprocessor.observation_space.whole, preprocessor.action_space
     if not (preprocessor.changes_anything or spaces[1].has_parts):
         return inner
-    if "actions" in inner.tensors:  # it has no scores for the other actions
+    if not isinstance(inner, NetworkPolicy) or "actions" in inner.tensors:  # it has no scores for the other actions
         preprocessor = replace(preprocessor, tabu=False)
     tensors = {f"inner.{name}": values for name, values in inner.tensors.items()}
     if preprocessor.embedding:

@@ -1,0 +1,53 @@
+"""Whether one actor's gain over another is real, or comes from the errors of the model that it was planned in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from offline_lowrank.context import Context
+from offline_lowrank.data.split import held_out_rows
+from offline_lowrank.models.gaussian import Gaussian
+from offline_lowrank.models.gaussian_fit import GaussianFit
+from offline_lowrank.nn.batches import Batches
+from offline_lowrank.nn.mlp import MLP
+from offline_lowrank.planning.penalised_model import PenalisedModel
+from offline_lowrank.settings import Share, Weight
+
+_STREAM = 6
+
+
+@dataclass(frozen=True)
+class ValidationSettings:
+    name = "validation"
+    noise: Weight = 1.5  # of the predicted deviation
+    model_share: float = 0.25  # of the first model's training
+    kept_gain: Share = 0.5
+
+
+class Validation:
+    """An actor that exploits its model loses its gain under more noise, or in a model that it has never met."""
+
+    def __init__(self, model: PenalisedModel, context: Context) -> None:
+        self._model, self._context, self._settings = model, context, context.settings(ValidationSettings)
+
+    def gain(self, old: MLP, new: MLP) -> float:
+        """Of one continuous actor over another, in the model that they were planned in."""
+        return _gain(self._model, old, new)
+
+    def confirms(self, old: MLP, new: MLP, gain: float) -> bool:
+        return gain > 0 and all(_gain(each, old, new) >= self._settings.kept_gain * gain for each in self._models())
+
+    def _models(self) -> Iterator[PenalisedModel]:
+        yield self._model.with_noise(self._settings.noise)
+        yield self._second
+
+    @cached_property
+    def _second(self) -> PenalisedModel:
+        first, context, data = self._model, self._context, self._model.batches.data
+        batches = Batches(data, context, first.batches.scaling, _STREAM)
+        fit = GaussianFit(context.settings(Gaussian), data, held_out_rows(data, context.seed), context, batches)
+        return first.without_penalty_in(fit.fitted(first.rank, self._settings.model_share, "Fitting a second model"))
+
+
+def _gain(model: PenalisedModel, old: MLP, new: MLP) -> float:
+    return model.value(lambda states: new(states).clamp(-1, 1)) - model.value(lambda states: old(states).clamp(-1, 1))
