@@ -32,7 +32,7 @@ def unlogged(data: Transitions, occupancy: Occupancy, chosen: Array) -> list[dic
     pairs = np.column_stack([occupancy.observations[rows], occupancy.actions[rows]])
     _, first, pair = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
     heaviest = np.argsort(-np.bincount(pair.ravel(), occupancy.weights[rows]), kind="stable")[:EXAMPLES]
-    return [_example(data, occupancy, row, None) for row in rows[first[heaviest]]]
+    return [{"ratio": None} | described(data, occupancy, row) for row in rows[first[heaviest]]]
 
 
 def along(data: Transitions, occupancy: Occupancy, ratios: Array, projections: Array) -> list[dict[str, Any]]:
@@ -40,20 +40,22 @@ def along(data: Transitions, occupancy: Occupancy, ratios: Array, projections: A
     rows = (occupancy.weights[:, None] * projections**2).argmax(axis=0)
     _, firsts = np.unique(rows, return_index=True)
     return [
-        _example(data, occupancy, rows[index], float(ratios[index]))
+        {"ratio": float(ratios[index])} | described(data, occupancy, rows[index])
         for index in sorted(firsts)
         if index == 0 or ratios[index] > _NOTABLE
     ]
 
 
-def _example(data: Transitions, occupancy: Occupancy, row: int, ratio: float | None) -> dict[str, Any]:
-    """`ratio` is None for a pair that the data never has."""
-    example: dict[str, Any] = {"ratio": ratio, "step": int(occupancy.steps[row])}
+def described(data: Transitions, occupancy: Occupancy, row: int, unusual: bool = True) -> dict[str, Any]:
+    """A pair of an occupancy, and on request its columns that lie furthest out of their usual ranges."""
+    pair = {part: getattr(occupancy, f"{part}s")[row] for part in ("observation", "action")}
+    fields = {"step": int(occupancy.steps[row])} | {part: values.tolist() for part, values in pair.items()}
+    if not unusual:
+        return fields
     columns = []
-    for part in ("observation", "action"):
-        values, logged = getattr(occupancy, f"{part}s")[row], getattr(data, f"{part}s")
-        example[part] = values.tolist()
+    for part, values in pair.items():
         if values.ndim:
+            logged = getattr(data, f"{part}s")
             sample = logged[:: max(1, len(logged) // 5000)].astype(float)
             low, middle, high = np.quantile(sample, [0.01, 0.5, 0.99], axis=0)
             distances = np.abs(values - middle) / np.maximum(
@@ -61,7 +63,7 @@ def _example(data: Transitions, occupancy: Occupancy, row: int, ratio: float | N
             )
             names = column_names(data, part)
             for index in np.argsort(-distances)[:_UNUSUAL_COLUMNS]:
-                fields = {"column": names[index], "value": float(values[index])}
-                columns.append((distances[index], fields | {"usual": [float(low[index]), float(high[index])]}))
+                column = {"column": names[index], "value": float(values[index])}
+                columns.append((distances[index], column | {"usual": [float(low[index]), float(high[index])]}))
     columns.sort(key=lambda column: -column[0])
-    return example | {"unusual_columns": [fields for _, fields in columns[:_UNUSUAL_COLUMNS]]}
+    return fields | {"unusual_columns": [column for _, column in columns[:_UNUSUAL_COLUMNS]]}

@@ -1,4 +1,4 @@
-"""The constants in the definition of "covered", beside the user's threshold."""
+"""The constants in the definition of "covered", beside the user's threshold, and of the search for the best covered."""
 
 from dataclasses import dataclass
 
@@ -17,3 +17,6 @@ class CoverageSettings:
     least_rows: int = 100
     most_floor_mass: Share = 0.25
     many_episodes: int = 100  # with fewer, the floor must lie further below the number of rows, down to a tenth
+    frontier_levels: int = 5  # of Ĉ up to its limit, in a finite model
+    ladder: tuple[Weight, ...] = (0.25,)  # the penalty's weights that other models are planned in again
+    ladder_effort: Weight = 0.15  # of each such plan, against the run's own; 0 turns every search off

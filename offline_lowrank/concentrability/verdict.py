@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from offline_lowrank.concentrability.floor import floor_of
 from offline_lowrank.concentrability.shift import DataDistribution, Shift
@@ -25,7 +25,22 @@ class Coverage:
         self.distribution, self.threshold, self._settings = distribution, threshold, distribution.settings
         self._floor = floor_of(distribution, gamma, horizon)
         self.floor, data = self._floor.shift, distribution.data
-        self._samples = independent_samples(data)
+        self._samples, self.gamma, self.horizon = independent_samples(data), gamma, horizon
+        # Above the number of rows, Ĉ says that the policy relies on a direction with less than one row in it.
+        self.condition_limit = min(threshold * self.floor.condition_number, len(data))
+
+    def failed_tests(self, shift: Shift) -> list[dict[str, Any]]:
+        """Each with the policy's `value`, which is None if infinite, and the `limit` that it is over."""
+        limits = {
+            "condition_number": self.condition_limit,
+            "unsupported_mass": self.floor.unsupported_mass + self._settings.mass_margin,
+            "unlogged_action_mass": self._settings.unlogged_share,
+        }
+        return [
+            {"test": test, "value": value if math.isfinite(value) else None, "limit": limit}
+            for test, limit in limits.items()
+            if not (value := getattr(shift, test)) <= limit
+        ]
 
     def why_too_small(self) -> str | None:
         rows, floor = len(self.distribution.data), self.floor
@@ -42,10 +57,7 @@ class Coverage:
     def verdict(self, shift: Shift, modelled: bool = False, control: Control | None = None) -> Verdict:
         """`modelled` says that the occupancy is from the learned model, where a step outside is never undone."""
         floor, too_small = self.floor, self.why_too_small()
-        # Above the number of rows, Ĉ says that the policy relies on a direction with less than one row in it.
-        passes = shift.condition_number <= min(self.threshold * floor.condition_number, len(self.distribution.data))
-        passes &= shift.unsupported_mass <= floor.unsupported_mass + self._settings.mass_margin
-        if passes and shift.unlogged_action_mass <= self._settings.unlogged_share:
+        if not self.failed_tests(shift):
             return too_small or True
         if shift.unlogged_action_mass > floor.unlogged_action_mass + self._settings.unlogged_share + 10 / self._samples:
             return False

@@ -1,4 +1,4 @@
-"""A learned policy in a table's own terms: where it acts differently from the log, and where the log is thin."""
+"""Advice in the data's own terms: where a learned policy acts differently, where the log is thin, and what to log."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from offline_lowrank.algorithms.preprocessing import Preprocessed
 from offline_lowrank.arrays import Array, at_most
 from offline_lowrank.data.schema import Column, Schema, one_column_each
+from offline_lowrank.data.transitions import column_names
 from offline_lowrank.data.trees import grown_tree
 from offline_lowrank.ope.on_states import OnStates
 from offline_lowrank.policies.learned import LearnedPolicy
@@ -75,6 +76,44 @@ def action_labels(states: Preprocessed) -> dict[str, str]:
     return {
         str(each): ", ".join(f"{name} = {own[at]}" for name, own in cells.items()) for at, each in enumerate(choices)
     }
+
+
+def in_own_columns(collect: dict[str, Any], states: Preprocessed) -> dict[str, Any]:
+    """The steps to log, from the models' states and actions to the log's columns and labels.
+
+    Of a history, that keeps the newest observation. A learned encoder has no inverse, so its features stay.
+    """
+    data, steps, schema = states.logged, states.preprocessor, states.logged.origin.schema
+    observations, choices = (np.array([step[part] for step in collect["steps"]]) for part in ("observation", "action"))
+    if steps.history > 1:
+        observations = steps.step_space.from_vectors(observations[:, : steps.step_space.width])
+    actions = steps.actions(choices)
+    if schema and not steps.embedding:
+        cells = schema.feature_cells(observations), schema.action_cells(actions, steps.action_space)
+    else:
+        names = steps.embedding.column_names() if steps.embedding else column_names(data, "observation")
+        cells = (
+            _named(observations, names, (data.observation_names or ["observation"])[0]),
+            _named(actions, column_names(data, "action"), (data.action_names or ["action"])[0]),
+        )
+    named = [
+        step
+        | {"observation": [_plain(own[at]) for own in cells[0].values()]}
+        | {"action": [_plain(own[at]) for own in cells[1].values()]}
+        for at, step in enumerate(collect["steps"])
+    ]
+    return collect | {"observation_columns": list(cells[0]), "action_columns": list(cells[1]), "steps": named}
+
+
+def _named(values: Array, names: list[str], single: str) -> dict[str, Array]:
+    return {single: values} if values.ndim == 1 else dict(zip(names, values.T, strict=True))
+
+
+def _plain(cell: Any) -> Any:
+    """As strict JSON holds it, with a blank for a missing number."""
+    if isinstance(cell := cell.tolist() if isinstance(cell, np.generic | np.ndarray) else cell, float):
+        return None if np.isnan(cell) else float(f"{cell:.7g}")
+    return cell
 
 
 def _differ(ours: Array, logged: Array, space: Space) -> Array:

@@ -14,7 +14,7 @@ from offline_lowrank.data.episodes import scored_episodes
 from offline_lowrank.data.transitions import Transitions, fingerprint
 from offline_lowrank.envs.simulator import Simulator
 from offline_lowrank.statistics import LEVEL
-from offline_lowrank.workflows.advice import action_labels
+from offline_lowrank.workflows.advice import action_labels, in_own_columns
 from offline_lowrank.workflows.assessor import Assessor
 
 FORMAT_VERSION = 1
@@ -25,6 +25,9 @@ def summary(kind: str, assessor: Assessor, config: Config, own: dict[str, Any]) 
     """The contents of `result.json`, around a workflow's `own` fields."""
     task, representation, distribution = assessor.task, assessor.representation, assessor.coverage.distribution
     data, selection, steps = task.data, representation.selection, assessor.preprocessed.preprocessor
+    for row in (*own.get("comparators", ()), *own.get("policies", ()), *own.get("coverage", {}).values()):
+        if "collect" in row:
+            row["collect"] = in_own_columns(row["collect"], assessor.preprocessed)
     return {
         "format_version": FORMAT_VERSION,
         "kind": kind,
