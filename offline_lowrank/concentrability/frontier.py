@@ -100,7 +100,7 @@ class OccupancyProgramme:
     def best(self, level: float) -> tuple[Array, float] | None:
         """The best policy's probabilities (states, actions) and its Ĉ, or None if no policy has so low a one."""
         model = self._model
-        for _ in range(_ROUNDS):
+        for done in range(_ROUNDS + 1):
             if (visits := self._solved(level)) is None:
                 return None
             shares = visits / visits.sum()
@@ -108,11 +108,11 @@ class OccupancyProgramme:
                 return self._policy(visits), float((shares / self._moment).max())
             target = model.logged_features.T @ (shares[:, None] * model.logged_features)
             ratios, directions = condition.worst_directions(target, self._moment, 0, _CUTS)
-            if ratios[0] <= level * (1 + _TOLERANCE):
-                break
+            if ratios[0] <= level * (1 + _TOLERANCE) or done == _ROUNDS:
+                return self._policy(visits), float(ratios[0])
             cuts = np.square(directions[ratios > level] @ model.logged_features.T)
             self._cuts = sparse.vstack([self._cuts, sparse.csr_array(cuts)])
-        return self._policy(visits), float(ratios[0])
+        return None
 
     def _solved(self, level: float) -> Array | None:
         from scipy.optimize import linprog  # slow to import

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from offline_lowrank.report.words import Fields, number
+from offline_lowrank.report import lacks
+from offline_lowrank.report.formatting import Fields, number
 
 _NOTABLE = 0.05
 _KINDS = {"number": "a number", "flag": "yes or no", "whole": "a choice", "label": "a label"}
@@ -13,7 +14,7 @@ def headline(result: Fields) -> str:
         "better": "The learned policy does better than today's.",
         "worse": "The learned policy does worse than today's.",
         "unknown": "It is not known whether the learned policy does better than today's.",
-    }[result["improvement_verdict"]]
+    }[result["improvement_verdict"]] + lacks.of_the_learned_policy(result)
 
 
 def sureness(result: Fields) -> list[str]:

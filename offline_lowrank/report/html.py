@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from offline_lowrank.report import advice, plots, words
+from offline_lowrank.report import advice, formatting, frontier, lacks, plots, words
 
 
 def render(result: words.Fields) -> str:
@@ -17,6 +17,6 @@ def template(name: str) -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = words.number
-    environment.globals |= {"advice": advice, "words": words, "plots": plots}
+    environment.filters |= {"number": formatting.number, "percent": formatting.percent}
+    environment.globals |= {"advice": advice, "frontier": frontier, "lacks": lacks, "plots": plots, "words": words}
     return environment.get_template(f"{name}.html")

@@ -6,12 +6,14 @@ import math
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from offline_lowrank.report.words import Fields, logged_returns_compare
+from offline_lowrank.report.frontier import shown
+from offline_lowrank.report.words import Fields, logged_returns_compare, ranked
 
 COLOURS = {True: "#13795b", False: "#b4431c", None: "#667085"}
 PALETTE = ("#1d4ed8", "#b4431c", "#13795b", "#7e22ce", "#a16207", "#0e7490", "#be185d", "#475467")
+_SHAPES = {True: "o", False: "s", None: "D"}
 _INK, _OURS = "#344054", "#1d4ed8"
 
 
@@ -30,10 +32,7 @@ def coverage_plot(result: Fields) -> str:
     beyond = largest * max(2.5, (largest / left) ** 0.12)
     any_infinite = len(finite) < len(rows)
     right = beyond * (beyond / left) ** 0.06 if any_infinite else largest * (largest / left) ** 0.12
-    axes.set(xscale="log", xlim=(left, right), xlabel="Estimated condition number Ĉ")
-    axes.axvspan(left, limit, color=COLOURS[True], alpha=0.08, linewidth=0)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda tick, _: f"{tick:,.6g}" if tick < 1e5 else f"{tick:.0e}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    _condition_axis(axes, left, limit, right)
     if any_infinite:
         axes.text(
             beyond, 1.01, "outside\nthe data", transform=axes.get_xaxis_transform(), ha="center", size=8, color=_INK
@@ -49,6 +48,29 @@ def coverage_plot(result: Fields) -> str:
         if y is not None:
             _marker(axes, x, y, row["suboptimality_interval"], row["covered"], index)
     axes.margins(y=0.15 if valued else 0.9 / len(rows))
+    return _image(figure)
+
+
+def frontier_plot(result: Fields) -> str:
+    """The return against Ĉ of the policies that stay in the data, and of the learned one wherever it goes."""
+    figure, axes = _figure(3.3)
+    points, best = shown(result), result["best_covered"]
+    limit = result["coverage"]["threshold"] * (result["coverage"]["floor"]["condition_number"] or 1)
+    places = [point["condition_number"] for point in points if point["condition_number"]]
+    left, right = min([*places, limit]) / 1.3, max([*places, limit]) * 1.5
+    _condition_axis(axes, left, limit, right)
+    if edge := [(point["condition_number"], point["mean_return"]) for point in points if point["on_frontier"]]:
+        axes.step(*zip(*edge, (right, edge[-1][1]), strict=True), where="post", color=_INK, linewidth=1.2)
+    for point in points:
+        place = point["condition_number"] or right / 1.1, point["mean_return"]
+        if point["role"] == "learned":
+            axes.plot(*place, "*", color=_OURS, markersize=17, markeredgecolor="white", zorder=4)
+        else:
+            axes.plot(*place, _SHAPES[point["covered"]], color=COLOURS[point["covered"]], markersize=6, zorder=3)
+        if best and point["name"] == best["name"] and point["role"] == best["role"]:
+            axes.plot(*place, "o", color=COLOURS[True], markerfacecolor="none", markersize=20)
+    axes.set_ylabel("Estimated return" if result["value_source"] == "estimated" else "Return")
+    axes.margins(y=0.12)
     return _image(figure)
 
 
@@ -81,7 +103,7 @@ def spectrum_plot(result: Fields) -> str:
 def estimates_plot(result: Fields) -> str:
     """Each policy's estimate, against the truth if that is known."""
     figure, axes = _figure(3.3)
-    rows, key = sorted(result["policies"], key=lambda row: row["place"]), result["estimator"]
+    rows, key = ranked(result), result["estimator"]
     for index, row in enumerate(rows, start=1):
         x, estimates = row["discounted_return"] if result["accuracy"] else index, row["estimates"]
         if x is not None and estimates[key] is not None:
@@ -140,13 +162,22 @@ def heat(cell: Fields) -> str:
     return f"{COLOURS[False]}{round(30 + 130 * depth):02x}"
 
 
+def _condition_axis(axes: Axes, left: float, limit: float, right: float) -> None:
+    """Shaded up to the limit for a covered policy."""
+    axes.set(xscale="log", xlim=(left, right), xlabel="Estimated condition number Ĉ")
+    axes.axvspan(left, limit, color=COLOURS[True], alpha=0.08, linewidth=0)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if right < 100 * left else (1,)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda tick, _: f"{tick:,.6g}" if tick < 1e5 else f"{tick:.0e}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
 def _marker(
     axes: Axes, x: float, y: float, ends: list[float] | None, covered: bool | None, index: int, colour: str = ""
 ) -> None:
     colour = colour or COLOURS[covered]
     if ends:
         axes.plot([x, x], ends, color=colour, linewidth=1.5)
-    shape = {True: "o", False: "s", None: "D"}[covered]
+    shape = _SHAPES[covered]
     axes.plot(x, y, shape, color=colour, markersize=15 - 2 * (shape == "D"), markeredgecolor="white", zorder=index + 2)
     axes.text(
         x, y, str(index), color="white", ha="center", va="center_baseline", weight="bold", size=9, zorder=index + 2.5
@@ -164,5 +195,5 @@ def _figure(height: float, width: float = 5.2) -> tuple[Figure, Axes]:
 
 def _image(figure: Figure) -> str:
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,62 +1,24 @@
 """A result in plain words, for the report and the terminal alike."""
 
-import json
 import math
 import re
-import shlex
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
 
-Fields: TypeAlias = Mapping[str, Any]
+from offline_lowrank.report import frontier, lacks
+from offline_lowrank.report.commands import command as command
+from offline_lowrank.report.formatting import Fields as Fields
+from offline_lowrank.report.formatting import condition as condition
+from offline_lowrank.report.formatting import covered, interval, names, percent, with_interval
+from offline_lowrank.report.formatting import number as number
 
 _MATCH = 0.02  # an exact gap under this share of the range of returns counts as a match
-_DEFAULTS = {
-    "algorithm": "rep-lcb",
-    "model": "auto",
-    "alpha": "auto",
-    "penalty": "both",
-    "history": "auto",
-    "effort": "default",
-    "device": "cpu",
-}
+_ON_IMPROVEMENT = ("improvement_verdict_reason", "improvement_method")
 
 
 def estimators(result: Fields) -> dict[str, str]:
     """An evaluation's estimators, with their labels."""
     keys = [key for key in result["policies"][0]["estimates"] if not key.endswith(("_interval", "_reason"))]
     return {key: re.sub(r"\bq\b", "Q", key.replace("_", " ").capitalize()) for key in keys}
-
-
-def number(value: float | None) -> str:
-    """Three significant figures, or more where a whole number has them."""
-    if value is None:
-        return "n/a"
-    if value == 0:
-        return "0"
-    if not 1e-3 <= abs(value) < 1e7:
-        return f"{value:.2g}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
-
-
-def interval(fields: Fields, name: str) -> str:
-    """Empty where there is none, or the value is exact."""
-    ends = fields.get(f"{name}_interval")
-    source = fields.get("suboptimality_source" if "suboptimality" in name else "value_source")
-    return (
-        f"{number(ends[0])} to {number(ends[1])}" if ends and (source != "exact" or name == "condition_number") else ""
-    )
-
-
-def with_interval(fields: Fields, name: str) -> str:
-    return number(fields[name]) + (f" ({ends})" if (ends := interval(fields, name)) else "")
-
-
-def condition(row: Fields, name: str = "condition_number") -> str:
-    return "n/a" if name not in row else "∞" if row[name] is None else number(row[name])
-
-
-def covered(row: Fields) -> str:
-    return {True: "yes", False: "no", None: "unknown"}[row["covered"]]
 
 
 def standing(row: Fields, result: Fields) -> str:
@@ -85,14 +47,44 @@ def headline(result: Fields) -> str:
             f"{verdicts.count(True)} of {len(verdicts)} pairs of a dataset and a policy are covered{_open(verdicts)}."
         )
     if result["kind"] == "coverage":
-        rows = result["comparators"][-len(result["inputs"]["compare"]) :]
+        rows = given(result) or result["comparators"]
         if len(verdicts := [row["covered"] for row in rows]) > 1:
-            return f"The data covers {verdicts.count(True)} of these {len(rows)} policies{_open(verdicts)}."
+            which = "policies that you gave" if given(result) else "default comparators"
+            return f"The data covers {verdicts.count(True)} of the {len(rows)} {which}{_open(verdicts)}."
         verb = {True: "covers", False: "does not cover", None: "cannot say whether it covers"}[verdicts[0]]
-        return f"The data {verb} {_names(rows)}."
+        return f"The data {verb} {names(rows)}."
+    return _against_the_log(result) + lacks.of_the_learned_policy(result)
+
+
+def _against_the_log(result: Fields) -> str:
     if result["mean_return"] is None:
         return "A policy was learned, but it has no score."
-    return f"The learned policy {standing(result['comparators'][0], result)} the policy that logged the data."
+    if result["value_source"] != "estimated" or "improvement_verdict" not in result:
+        return f"The learned policy {standing(result['comparators'][0], result)} the policy that logged the data."
+    if (found := result["improvement_verdict"]) == "unknown":
+        return "It is not known whether the learned policy beats the policy that logged the data."
+    verb = "beats" if found == "better" else "falls short of"
+    return f"By an offline estimate, the learned policy {verb} the policy that logged the data."
+
+
+def given(result: Fields) -> list[Fields]:
+    """The comparators that the user named, which follow the default ones."""
+    return result["comparators"][len(result["comparators"]) - len(result["inputs"]["compare"]) :]
+
+
+def ranked(result: Fields) -> list[Fields]:
+    """An evaluation's policies by their estimates, with all the covered ones first."""
+    return sorted(result["policies"], key=lambda row: (not row["covered"], row["place"]))
+
+
+def provenance(result: Fields) -> str:
+    """No file is checked against its publisher's, so none is called official."""
+    dataset = result["dataset"]
+    if dataset["format"] in ("built-in", "collected", "explored"):
+        return "simulated by this package"
+    if "replica" in dataset["name"].lower():
+        return "a replica, not an official dataset"
+    return "not verified as an official dataset" if dataset["format"] in ("d4rl", "minari") else "your own data"
 
 
 def _open(verdicts: list[bool | None]) -> str:
@@ -111,23 +103,29 @@ def verdict(result: Fields) -> list[str]:
     if result["kind"] == "evaluation":
         close = [{"name": name} for name in result["contenders"]]
         why = result["recommended_reason"].removeprefix("The data cannot decide. ")
-        return [why + (f" The contenders are {_names(close)}." if len(close) > 1 else ""), *_horizon(result)]
+        why += f" The contenders are {names(close)}." if len(close) > 1 else ""
+        return [why, *_choice(result), *_horizon(result)]
     rows = result["comparators"]
     sentences = [_return_sentence(result)] if result["kind"] == "run" else []
-    if result.get("mean_return") is not None and rows[0]["suboptimality"] is None:
-        sentences.append(rows[0]["suboptimality_reason"])
+    if result.get("mean_return") is not None:
+        why = rows[0].get("suboptimality_reason")
+        sentences += [why] if why else _improvement(result) if result["value_source"] == "estimated" else []
+        sentences += frontier.gap(result)
+    if result["kind"] == "run" and (own := result["coverage"]["learned_policy"])["covered"] is False:
+        sentences.append(f"The learned policy is not covered: {lacks.why(own, result)}")
     if inside := [row for row in rows if row["covered"]]:
-        sentences.append(f"The data covers {_names(inside)}.")
+        sentences.append(f"The data covers {names(inside)}.")
     groups: dict[str, list[Fields]] = {}
     for row in inside:
         if row["suboptimality"] is not None:
             groups.setdefault(standing(row, result), []).append(row)
     if groups:
-        clauses = "; it ".join(f"{verb} {_names(group)}" for verb, group in groups.items())
+        clauses = "; it ".join(f"{verb} {names(group)}" for verb, group in groups.items())
         sentences[-1] += f" The learned policy {clauses}."
     if outside := [row for row in rows if row["covered"] is False]:
-        sentences.append(f"The data does not cover {_names(outside)}, so no offline method is sure to do as well.")
-    sentences += why_unknown(rows)
+        sentences.append(f"The data does not cover {names(outside)}, so no offline method is sure to do as well.")
+    learned = [{"name": frontier.LEARNED} | result["coverage"]["learned_policy"]] if result["kind"] == "run" else []
+    sentences += why_unknown([*rows, *learned])
     if any(row["occupancy_source"] == "learned model" for row in rows):
         sentences.append("With no environment, policies ran in the learned model, which cannot see outside the data.")
     if variants := result.get("penalty_variants"):
@@ -136,13 +134,43 @@ def verdict(result: Fields) -> list[str]:
     return sentences + _horizon(result)
 
 
+def _improvement(result: Fields) -> list[str]:
+    """Of an estimate. A report on a table has said it already."""
+    if result.get("improvement") is None or "advice" in result:
+        return []
+    sure = f"95% interval {ends}" if (ends := interval(result, "improvement")) else "no interval"
+    parts = [f"Its improvement over the logging policy is estimated at {number(result['improvement'])} ({sure})."]
+    return [" ".join(parts + [result[key] for key in _ON_IMPROVEMENT if key in result])]
+
+
+def on_improvements(rows: Sequence[Fields]) -> list[str]:
+    """Footnotes on how an evaluation's improvements were estimated, and on why some verdicts are unknown."""
+    groups: dict[str, list[Fields]] = {}
+    for row in rows:
+        if "improvement_verdict_reason" in row:
+            groups.setdefault(row["improvement_verdict_reason"], []).append(row)
+    methods = dict.fromkeys(row["improvement_method"] for row in rows if "improvement_method" in row)
+    return [f"The improvement is unknown for {names(group)}. {why}" for why, group in groups.items()] + list(methods)
+
+
+def _choice(result: Fields) -> list[str]:
+    """The best guess, where the data cannot back a recommendation."""
+    if not result.get("picked") or result["picked"] == result["recommended"]:
+        return []
+    row = next(row for row in result["policies"] if row["name"] == result["picked"])
+    doubt = "" if row["covered"] else " It is not known to be covered, so that is an extrapolation."
+    return [
+        f"If you must choose among the policies given, the best guess is {names([row])}. {result['picked_reason']}{doubt}"
+    ]
+
+
 def why_unknown(rows: Sequence[Fields]) -> list[str]:
     """A sentence for each reason that some verdicts on coverage are unknown."""
     groups: dict[str, list[Fields]] = {}
     for row in rows:
         if row["covered"] is None:
             groups.setdefault(row["covered_reason"], []).append(row)
-    return [f"Coverage is unknown for {_names(group)}. {why}" for why, group in groups.items()]
+    return [f"Coverage is unknown for {names(group)}. {why}" for why, group in groups.items()]
 
 
 def _horizon(result: Fields) -> list[str]:
@@ -212,9 +240,14 @@ def table(result: Fields) -> list[list[str]]:
         ]
         return [["Ĉ over the floor; covered", *result["datasets"]], *lines]
     if result["kind"] == "evaluation":
-        rows = sorted(result["policies"], key=lambda row: row["place"])
+        rows = ranked(result)
         columns = {"Estimate": [with_interval(row["estimates"], result["estimator"]) for row in rows]}
-        columns["Pessimistic"] = [number(row["estimates"]["pessimistic"]) for row in rows]
+        if "improvement_verdict" in rows[0]:
+            columns["Improvement"] = [
+                f"{with_interval(row, 'improvement')}: {row['improvement_verdict']}" for row in rows
+            ]
+        else:
+            columns["Pessimistic"] = [number(row["estimates"]["pessimistic"]) for row in rows]
         columns |= {"True": [number(row["discounted_return"]) for row in rows]} if result["accuracy"] else {}
     else:
         rows = result["comparators"]
@@ -222,7 +255,7 @@ def table(result: Fields) -> list[list[str]]:
         if result["kind"] == "run":
             columns["Suboptimality"] = [with_interval(row, "suboptimality") for row in rows]
         else:
-            columns["Unsupported"] = [f"{row['unsupported_mass']:.1%}" for row in rows]
+            columns["Unsupported"] = [percent(row["unsupported_mass"]) for row in rows]
     lines = [
         [row["name"], condition(row), covered(row), *cells] for row, *cells in zip(rows, *columns.values(), strict=True)
     ]
@@ -253,27 +286,6 @@ def why_no_estimates(result: Fields) -> list[str]:
     return list(dict.fromkeys(reasons))
 
 
-def departure(row: Fields) -> str:
-    if row["leaves_data_at_step"] is not None:
-        return f"by step {row['leaves_data_at_step']}, a quarter of its steps are outside the data."
-    if row["covered"] is None:
-        return "it is not known whether it stays within the data."
-    return "it stays within the data." if row["covered"] else "it relies on what the data seldom shows."
-
-
-def example(fields: Fields, result: Fields) -> str:
-    """One of the least covered directions, by the step that best stands for it."""
-    where = "; ".join(
-        f"{column['column']} = {number(column['value'])} (usually {' to '.join(map(number, column['usual']))})"
-        for column in fields["unusual_columns"]
-    )
-    parts = [f"{part} {fields[part]}" for part in ("observation", "action") if isinstance(fields[part], int)]
-    if label := result.get("table", {}).get("action_labels", {}).get(str(fields["action"])):
-        parts[-1] = label
-    how = "Never logged" if fields["ratio"] is None else f"Relied on {number(fields['ratio'])} times more than logged"
-    return f"{how}, as at step {fields['step']}: {', '.join(filter(None, [*parts, where]))}."
-
-
 def description(summary: Fields) -> dict[str, str]:
     """The labelled lines of an inspection."""
     lengths, env, references = summary["episode_length"], summary["environment"], summary["references"]
@@ -284,7 +296,7 @@ def description(summary: Fields) -> dict[str, str]:
         f"{summary['terminals']:,} terminate and {summary['timeouts']:,} time out",
     }
     for part in ("observation", "action"):
-        columns = f", from {', '.join(names)}" if (names := summary[f"{part}_names"]) else ""
+        columns = f", from {', '.join(own)}" if (own := summary[f"{part}_names"]) else ""
         lines[f"{part.title()}s"] = summary[f"{part}_space"] + columns
     mean, least, most = (number(summary[f"{key}_return"]) for key in ("mean", "min", "max"))
     lines["Returns"] = summary.get("mean_return_reason") or f"mean {mean}, from {least} to {most}"
@@ -299,47 +311,19 @@ def description(summary: Fields) -> dict[str, str]:
     return lines
 
 
-def command(result: Fields) -> str:
-    """The command line that repeats the run. Objects passed from Python appear as placeholders."""
-    inputs, config = result["inputs"], result["config"]
-    changes = json.dumps(config["settings"]) if "settings" in config else None
-    if result["kind"] == "exploration":
-        given = {key: inputs[key] for key in ("env_kwargs", "budget", "batch", "episodes")}
-        given |= {key: config[key] for key in ("epsilon", "model", "alpha", "gamma", "seed")} | {"settings": changes}
-        pairs = [(f"--{key.replace('_', '-')}", str(value)) for key, value in given.items() if value is not None]
-        return shlex.join(["offline-lowrank", "explore", inputs["env"], *(part for pair in pairs for part in pair)])
-    name = "evaluate" if result["kind"] == "evaluation" else result["kind"]
-    options = [("env", inputs["env"]), ("env-kwargs", inputs["env_kwargs"])]
-    options += [("column", f"{role}={','.join(names)}") for role, names in inputs["columns"].items()]
-    options += [("policy" if name == "evaluate" else "compare", given or "POLICY") for given in inputs["compare"]]
-    options += [(name, config[name]) for name, default in _DEFAULTS.items() if config.get(name, default) != default]
-    options += [("settings", changes)]
-    options += [("gamma", config["gamma"]), ("episodes", inputs["episodes"])]
-    options += [("threshold", result["coverage"]["threshold"]), ("seed", config["seed"])]
-    flags = [part for name, value in options if value is not None for part in (f"--{name}", str(value))]
-    flags += ["--references", *map(str, inputs["references"])] if inputs["references"] else []
-    flags += [f"--{switch}" for switch in ("offline", "deterministic") if inputs[switch]]
-    return shlex.join(["offline-lowrank", name, inputs["dataset"] or "DATASET", *flags])
-
-
 def _return_sentence(result: Fields) -> str:
     if result["mean_return"] is None:
         return f"{result['mean_return_reason']} If you have a matching environment, give it with --env."
-    how = (
-        "exact" if result["value_source"] == "exact" else f"measured over {result['environment']['episodes']} episodes"
-    )
+    how = result["value_source"]
+    if how == "rollout":
+        how = f"measured over {result['environment']['episodes']} episodes"
     if ends := interval(result, "mean_return"):
         how += f", {result['interval_level']:.0%} interval {ends}"
     sentence = f"Its mean return is {number(result['mean_return'])} ({how})."
     if result["normalized_score"] is None:
-        return f"{sentence} It has no 0 to 100 score. {result['normalized_score_reason']}"
+        return f"{sentence} It has no score from 0 to 100. {result['normalized_score_reason']}"
     references = result["references"]
     return (
         f"{sentence} That scores {number(result['normalized_score'])}, where {number(references['random'])} "
         f"scores 0 and {number(references['expert'])} scores 100 (from {references['source']})."
     )
-
-
-def _names(rows: Sequence[Fields]) -> str:
-    *others, last = (f"“{row['name']}”" for row in rows)
-    return f"{', '.join(others)} and {last}" if others else last

@@ -77,8 +77,9 @@ def _marked(points: list[dict[str, Any]], tie: float) -> list[dict[str, Any]]:
     """By rising Ĉ. A policy is `on_frontier` if it stays in the data, and none that does so at a lower Ĉ is as good."""
     points, best = sorted(points, key=lambda point: point["condition_number"] or math.inf), -math.inf
     for point in points:
-        inside = all(test["test"] == "condition_number" and test["value"] for test in point.get("failed_tests", ()))
-        point["on_frontier"] = inside and point["suboptimality"] > best + tie
+        failed = point.pop("failed_tests", ())
+        point["within_data"] = all(test["test"] == "condition_number" and test["value"] for test in failed)
+        point["on_frontier"] = point["within_data"] and point["suboptimality"] > best + tie
         best = point["suboptimality"] if point["on_frontier"] else best
     return points
 

@@ -34,7 +34,7 @@ def is_solvable(assessor: Assessor) -> bool:
     model = assessor.representation.selection.model
     if not isinstance(model, FiniteModel):
         return False
-    return (model.emissions.nnz if model.one_hot else np.count_nonzero(model.logged_features)) <= _MOST_ENTRIES
+    return int(model.emissions.nnz if model.one_hot else np.count_nonzero(model.logged_features)) <= _MOST_ENTRIES
 
 
 def over_occupancies(assessor: Assessor, penalty: Penalty) -> Iterator[tuple[dict[str, Any], Assessment]]:

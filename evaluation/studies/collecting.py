@@ -1,0 +1,134 @@
+"""Following a report's advice on what to log, and measuring coverage again with a new fit."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from studies.common import Findings
+from studies.finite_coverage import partly_covered, policy_of
+
+import offline_lowrank
+from offline_lowrank import Transitions
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.origin import EnvSpec
+from offline_lowrank.data.transitions import joined, some_rows
+from offline_lowrank.envs.demo import demo_task
+from offline_lowrank.envs.finite import FiniteMDP
+from offline_lowrank.envs.simulator import open_simulator
+
+SEEDS = 3
+
+
+class Case(NamedTuple):
+    """`log` and `own` give episodes of the logging policy and of the uncovered one, and `step` gives single steps."""
+
+    name: str
+    episodes: int
+    log: Callable[[int], Transitions]
+    own: Callable[[int], Transitions]
+    step: Callable[[Array, Array], tuple[Array, Array, Array]]
+    options: dict[str, Any]
+
+
+def finite_case(name: str, mdp: FiniteMDP, behaviour: Array, policy: Array, episodes: int, seed: int) -> Case:
+    rng = np.random.default_rng(seed)
+
+    def step(states: Array, actions: Array) -> tuple[Array, Array, Array]:
+        successors, rewards = mdp.step(states, actions, rng)
+        return rewards, successors, ~mdp.live[successors]
+
+    return Case(name, episodes, *(partial(mdp.sample, each, rng=rng) for each in (behaviour, policy)), step, {})
+
+
+def pendulum_case(seed: int) -> Case:
+    """The log damps the swing, with noise. The other policy pumps it a little, and so goes faster."""
+    env, rng = gym.make("Pendulum-v1").unwrapped, np.random.default_rng(seed)
+
+    def episodes(gain: float, noise: float, count: int) -> Transitions:
+        def policy(seen: Array) -> Array:
+            return (gain * seen[:, 2:] + rng.normal(0, noise, (len(seen), 1))).clip(-2, 2)
+
+        return offline_lowrank.collect("Pendulum-v1", [policy], episodes=count, seed=int(rng.integers(2**30)))
+
+    def step(observations: Array, actions: Array) -> tuple[Array, Array, Array]:
+        outcomes = []
+        for (cosine, sine, speed), action in zip(observations, actions, strict=True):
+            env.state = np.array([np.arctan2(sine, cosine), speed])
+            successor, reward, *_ = env.step(action)
+            outcomes.append((reward, successor, False))
+        return tuple(map(np.array, zip(*outcomes, strict=True)))
+
+    return Case("pendulum", 100, partial(episodes, -0.1, 0.7), partial(episodes, 0.1, 0.3), step, {"effort": "quick"})
+
+
+def cases(seed: int) -> Iterator[Case]:
+    rng = np.random.default_rng(seed)
+    yield finite_case("rare action", partly_covered(rng), policy_of(rng, 5, 0.005), policy_of(rng, 2, 0.5), 1000, seed)
+    task = demo_task(seed)[1]
+    yield finite_case(
+        "demo, long shots", task.mdp, task.behaviour, 0.7 * task.behaviour + 0.3 * np.eye(6)[4], 1000, seed
+    )
+    yield finite_case("demo, optimal", task.mdp, task.behaviour, task.mdp.best_policy(), 1000, seed)
+    cliff = open_simulator(EnvSpec("CliffWalking-v1", step_limit=100)).exact
+    uniform = cliff.uniform_policy()
+    yield finite_case("cliffwalking", cliff, 0.5 * cliff.best_policy() + 0.5 * uniform, uniform, 200, seed)
+    yield pendulum_case(seed)
+
+
+def designed(case: Case, data: Transitions, collect: dict[str, Any]) -> Transitions:
+    """The rows that the result asks for, each as an episode of one step."""
+    counts = [step["rows"] for step in collect["steps"]]
+    observations, actions = (
+        np.repeat([step[part] for step in collect["steps"]], counts, axis=0).reshape(-1, *like.shape[1:])
+        for part, like in (("observation", data.observations), ("action", data.actions))
+    )
+    rewards, successors, terminals = case.step(observations, actions)
+    return Transitions(observations, actions, rewards, successors, terminals, ~terminals)
+
+
+def collection(options: Namespace, axes: Axes) -> Findings:
+    """An uncovered policy's Ĉ after a tenth more rows from each source, and its verdict after the advised episodes."""
+    rows = []
+    for seed in range(options.seed, options.seed + SEEDS):
+        for case in cases(seed):
+            data, policy = case.log(case.episodes), case.own(100 if case.options else 1000)
+
+            def judged(*more: Transitions, case: Case = case, parts: tuple = (data, policy, seed)) -> dict[str, Any]:
+                report = offline_lowrank.coverage(
+                    joined([parts[0], *more]), [parts[1]], seed=parts[2], cache=options.cache, **case.options
+                )
+                return report.summary["comparators"][-1]
+
+            if "collect" not in (before := judged()):
+                continue
+            tenth, advised = np.arange(before["collect"]["rows"]), before["collect"]["episodes"]
+            after = {
+                "design": judged(designed(case, data, before["collect"])),
+                "logging policy": judged(some_rows(case.log(case.episodes // 3), tenth)),
+                "its own episodes": judged(some_rows(case.own(case.episodes // 3), tenth)),
+            }
+            row = {"task": case.name, "seed": seed, "failed": [test["test"] for test in before["failed_tests"]]}
+            for key, label in (("condition_number", "Ĉ"), ("unsupported_mass", "unsupported")):
+                row |= {f"{label}, {source}": each[key] for source, each in ({"before": before} | after).items()}
+            row["advised_episodes"] = advised
+            for label, count in (("a third", max(advised // 3, 1)), ("those", advised), ("twice", 2 * advised)):
+                row[f"covered after {label}"] = judged(case.own(count))["covered"] is True
+            rows.append(row)
+    table = pd.DataFrame(rows)
+    means = table.drop(columns=["seed", "failed"]).groupby("task", sort=False).mean()
+    means.filter(like="Ĉ").plot.barh(ax=axes, logx=True, xlabel="Ĉ")
+    over = table[["condition_number" in failed for failed in table.failed]]
+    drops = {source: 1 - over[f"Ĉ, {source}"] / over["Ĉ, before"] for source in after}
+    summary = {
+        "cases": len(table),
+        "cases_over_the_limit_on_Ĉ": len(over),
+        "mean_share_of_Ĉ_removed": {source: each.mean() for source, each in drops.items()},
+        "of_those_with_three_times_the_drop": (drops["design"] >= 3 * drops["logging policy"].abs()).mean(),
+        "share_covered": table.filter(like="covered after").mean().to_dict(),
+    }
+    return summary | {"by_task": means.to_dict("index")}, rows

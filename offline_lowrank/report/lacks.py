@@ -1,0 +1,104 @@
+"""Why a policy is not covered, and what to log for it, in words."""
+
+from typing import Any
+
+from offline_lowrank.report.formatting import Fields, condition, number, percent
+
+SHOWN_STEPS = 5
+_FEW_COLUMNS = 8
+
+
+def of_the_learned_policy(result: Fields) -> str:
+    """What a run's headline adds."""
+    return " The data does not cover the learned policy." * (result["coverage"]["learned_policy"]["covered"] is False)
+
+
+def why(row: Fields, result: Fields) -> str:
+    """The tests that a policy fails, or else its standing, as the rest of a sentence."""
+    if row["covered"]:
+        return "it passes every test."
+    failed = "; ".join(map(_failure, row["failed_tests"] if "failed_tests" in row else _stored_failures(row, result)))
+    if row["covered"] is None:
+        return f"{failed}, but the verdict is unknown." if failed else "it fails no test, but the verdict is unknown."
+    return f"{failed or 'it takes an action that was never logged'}."
+
+
+def _failure(test: Fields) -> str:
+    value, limit = test["value"], test["limit"]
+    if test["test"] == "condition_number":
+        return f"its Ĉ is {condition(test, 'value')}, over the limit of {number(limit)}"
+    what = "are outside the data" if test["test"] == "unsupported_mass" else "take an action that was never logged"
+    return f"{percent(value)} of its steps {what}, over the limit of {percent(limit)}"
+
+
+def _stored_failures(row: Fields, result: Fields) -> list[Fields]:
+    """For a result that does not list them, those that its numbers show."""
+    coverage, floor = result["coverage"], result["coverage"]["floor"]
+    limits = {
+        "condition_number": min(coverage["threshold"] * (floor["condition_number"] or 1), result["transitions"]),
+        "unsupported_mass": floor["unsupported_mass"] + coverage["mass_margin"],
+    }
+    return [
+        {"test": test, "value": row[test], "limit": limit}
+        for test, limit in limits.items()
+        if row[test] is None or row[test] > limit
+    ]
+
+
+def example(fields: Fields, result: Fields) -> str:
+    """One of the least covered directions, by the step that best stands for it."""
+    parts = [f"{part} {fields[part]}" for part in ("observation", "action") if isinstance(fields[part], int)]
+    table = result.get("table", {})
+    if isinstance(fields["observation"], int) and table:
+        column, state = table["features"][0], fields["observation"]
+        parts[0] = f"{column['name']} = {_cell(column['levels'][state] if column['levels'] else state)}"
+    if label := table.get("action_labels", {}).get(str(fields["action"])):
+        parts[-1] = label
+    step = f"at step {fields['step']}: {', '.join(filter(None, [*parts, _unusual(fields)]))}."
+    if fields["ratio"] is not None:
+        return f"Relied on {number(fields['ratio'])} times more than logged, as {step}"
+    if isinstance(fields["observation"], int):
+        return f"The log never has this action with this observation, which comes {step}"
+    return f"The log never has this action in the states that the model groups with this one, which comes {step}"
+
+
+def episodes(row: Fields) -> str:
+    """The simplest way to cover a policy."""
+    count, unseen = row["collect"]["episodes"], row["occupancy_source"] == "learned model"
+    rows = number(float(f"{count * row['collect']['episode_length']:.2g}"))
+    return (
+        f"Logging about {count:,} episode{'s' * (count > 1)} of this policy ({rows} rows) would cover it. That is a "
+        f"rough estimate{', and the model cannot see where it goes once it has left the data' * unseen}."
+    )
+
+
+def design(collect: Fields) -> str:
+    more = len(collect["steps"]) - SHOWN_STEPS
+    rest = f" The other {more} are in result.json." if more > 0 else ""
+    return f"If you can choose what to log, these steps are the best use of {collect['rows']:,} more rows.{rest}"
+
+
+def step_cells(step: Fields, collect: Fields, part: str) -> str:
+    """A step's observation or action, by all its columns if they are few, and else by the most unusual."""
+    columns = collect[f"{part}_columns"]
+    if len(columns) <= _FEW_COLUMNS:
+        return ", ".join(f"{name} = {_cell(value)}" for name, value in zip(columns, step[part], strict=True))
+    own = [column for column in step["unusual_columns"] if column["column"] in columns]
+    return "; ".join(
+        filter(None, [_unusual({"unusual_columns": own}), f"all {len(columns)} columns are in result.json"])
+    )
+
+
+def _unusual(fields: Fields) -> str:
+    return "; ".join(
+        f"{column['column']} = {number(column['value'])} (usually {' to '.join(map(number, column['usual']))})"
+        for column in fields["unusual_columns"]
+    )
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_cell, value))}]"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value.is_integer() else number(value)
+    return "missing" if value is None else str(value)
