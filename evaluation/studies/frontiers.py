@@ -28,7 +28,7 @@ _BARRED = 1e3
 
 
 class ExactFrontier:
-    """The best return over the horizon of any policy with C ≤ level, history-dependent ones too.
+    """The best discounted return over the horizon of any policy with C ≤ level, history-dependent ones too.
 
     It shares nothing with the package's search. It mixes policies that depend on the step, each found by backward
     induction under the prices of the last mixture's constraints, until duality shows that none would add `tolerance`.
@@ -63,19 +63,18 @@ class ExactFrontier:
                 return -found.fun if found.x[-1] < 1e-9 else None
 
     def _add_best(self, prices: Array) -> float:
-        """Adds the best policy when a pair at step t costs γᵗ times its price, and gives its return less its costs."""
+        """Adds the best policy under the rewards less these prices, and gives its value under them."""
         mdp, choices, states = self.mdp, [], np.arange(len(self.mdp.start))
         values, emissions = np.zeros(len(states)), mdp.emissions * mdp.live
         for step in reversed(range(mdp.horizon)):
-            scores = self.rewards - self.gamma**step * prices + mdp.features @ (emissions @ values)
+            scores = self.gamma**step * (self.rewards - prices) + mdp.features @ (emissions @ values)
             choices.append(scores.argmax(axis=1))
             values = scores.max(axis=1)
-        here, visits, earned = mdp.start, np.zeros_like(prices), 0.0
+        here, visits = mdp.start, np.zeros_like(prices)
         for step, actions in enumerate(reversed(choices)):
             visits[states, actions] += self.gamma**step * here
-            earned += here @ self.rewards[states, actions]
             here = here @ mdp.features[states, actions] @ emissions
-        self.returns.append(earned)
+        self.returns.append((visits * self.rewards).sum())
         self.visits.append(visits.ravel())
         return float(mdp.start @ values)
 
@@ -94,7 +93,7 @@ def known_logs(seed: int) -> Iterator[tuple[str, FiniteMDP, Transitions]]:
 
 
 def finite_frontier(options: Namespace, axes: Axes) -> Findings:
-    """Each searched point's return against the exact frontier at its Ĉ, with the MDP and from the data alone.
+    """Each searched point's discounted return against the exact frontier at its Ĉ, with the MDP and from the data alone.
 
     Errors are shares of the range from the uniform policy's return to the best. The exact frontier is taken under the
     model's own features, which tests the search, and under the true ones, which also tests Ĉ.
@@ -103,8 +102,8 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
     for seed in range(options.seed, options.seed + SEEDS):
         for name, mdp, data in known_logs(seed):
             config = configure(seed=seed, cache=options.cache)
-            offline, references = resolve_task(data, (), config, offline=True), mdp.references()
-            spread, model = references.expert - references.random, represent(data, config).selection.model
+            offline, model = resolve_task(data, (), config, offline=True), represent(data, config).selection.model
+            spread = np.ptp([mdp.value(each, offline.gamma) for each in (mdp.uniform_policy(), mdp.best_policy())])
             learned = model.features(*(index.ravel() for index in np.indices(mdp.rewards.shape)))
             exact = {
                 key: ExactFrontier(mdp, features, data, offline.gamma, 0.002 * spread)
@@ -115,11 +114,11 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
                 points = (result["frontier"] or {"points": []})["points"]
                 limit = result["coverage"]["threshold"] * result["coverage"]["floor"]["condition_number"]
                 found = [
-                    ("frontier", point["condition_number"], point["mean_return"])
+                    ("frontier", point["condition_number"], point["discounted_return"])
                     for point in points
                     if point["role"] == "searched"
                 ]
-                found += [("best covered", limit, result["best_covered"]["mean_return"])] if points else []
+                found += [("best covered", limit, result["best_covered"]["discounted_return"])] if points else []
                 for kind, level, value in found:
                     row = {"task": name, "seed": seed, "route": route, "kind": kind, "level": level, "return": value}
                     best = {key: frontier.at(level) for key, frontier in exact.items()}

@@ -18,5 +18,5 @@ class CoverageSettings:
     most_floor_mass: Share = 0.25
     many_episodes: int = 100  # with fewer, the floor must lie further below the number of rows, down to a tenth
     frontier_levels: int = 5  # of Ĉ up to its limit, in a finite model
-    ladder: tuple[Weight, ...] = (0.25,)  # the penalty's weights that other models are planned in again
-    ladder_effort: Weight = 0.15  # of each such plan, against the run's own; 0 turns every search off
+    frontier_rungs: int = 1  # further plans in any other model; one fewer at quick effort, or if the run did not plan
+    frontier_effort: Weight = 0.25  # of each such plan, against a full one; 0 turns every search off

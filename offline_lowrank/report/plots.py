@@ -52,24 +52,24 @@ def coverage_plot(result: Fields) -> str:
 
 
 def frontier_plot(result: Fields) -> str:
-    """The return against Ĉ of the policies that stay in the data, and of the learned one wherever it goes."""
+    """The discounted return against Ĉ of the policies that stay in the data, and of the learned one wherever it goes."""
     figure, axes = _figure(3.3)
     points, best = shown(result), result["best_covered"]
     limit = result["coverage"]["threshold"] * (result["coverage"]["floor"]["condition_number"] or 1)
     places = [point["condition_number"] for point in points if point["condition_number"]]
     left, right = min([*places, limit]) / 1.3, max([*places, limit]) * 1.5
     _condition_axis(axes, left, limit, right)
-    if edge := [(point["condition_number"], point["mean_return"]) for point in points if point["on_frontier"]]:
+    if edge := [(point["condition_number"], point["discounted_return"]) for point in points if point["on_frontier"]]:
         axes.step(*zip(*edge, (right, edge[-1][1]), strict=True), where="post", color=_INK, linewidth=1.2)
     for point in points:
-        place = point["condition_number"] or right / 1.1, point["mean_return"]
+        place = point["condition_number"] or right / 1.1, point["discounted_return"]
         if point["role"] == "learned":
             axes.plot(*place, "*", color=_OURS, markersize=17, markeredgecolor="white", zorder=4)
         else:
             axes.plot(*place, _SHAPES[point["covered"]], color=COLOURS[point["covered"]], markersize=6, zorder=3)
         if best and point["name"] == best["name"] and point["role"] == best["role"]:
             axes.plot(*place, "o", color=COLOURS[True], markerfacecolor="none", markersize=20)
-    axes.set_ylabel("Estimated return" if result["value_source"] == "estimated" else "Return")
+    axes.set_ylabel("Discounted return" + ", estimated" * (result["value_source"] == "estimated"))
     axes.margins(y=0.12)
     return _image(figure)
 

@@ -159,9 +159,7 @@ def _choice(result: Fields) -> list[str]:
         return []
     row = next(row for row in result["policies"] if row["name"] == result["picked"])
     doubt = "" if row["covered"] else " It is not known to be covered, so that is an extrapolation."
-    return [
-        f"If you must choose among the policies given, the best guess is {names([row])}. {result['picked_reason']}{doubt}"
-    ]
+    return [f"If you must choose one of these, the best guess is {names([row])}. {result['picked_reason']}{doubt}"]
 
 
 def why_unknown(rows: Sequence[Fields]) -> list[str]:

@@ -26,6 +26,7 @@ from offline_lowrank.workflows.assessor import Assessor
 _MOST_ENTRIES = 300_000
 _MARGIN = 0.97  # of the limit on Ĉ
 _CORRECTIONS = 2
+_RUNG = 4.0
 _LENGTHS = ("steps", "epochs", "rounds")
 
 
@@ -61,7 +62,7 @@ def over_occupancies(assessor: Assessor, penalty: Penalty) -> Iterator[tuple[dic
             return fields, exact.assess_table(table)
         pairs, rng = model.pairs, np.random.default_rng(0)
         policy = _Drawn(pairs.observation_space, pairs.action_space, {"table": table}, pairs=pairs, rng=rng)
-        return fields, assessor.assess(name, preprocessed(policy, assessor.preprocessed.preprocessor))
+        return fields, _assessed(assessor, name, policy)
 
     if (found := programme.best(math.inf)) is None:
         return
@@ -80,34 +81,44 @@ def over_occupancies(assessor: Assessor, penalty: Penalty) -> Iterator[tuple[dic
             level *= _MARGIN * limit / measured
 
 
-def along_ladder(assessor: Assessor, penalty: Penalty, config: Config) -> Iterator[tuple[dict[str, Any], Assessment]]:
-    """Short plans with both terms of the penalty scaled by each weight."""
-    model, data, own = assessor.representation.selection.model, assessor.preprocessed.data, assessor.coverage
-    for weight in own.distribution.settings.ladder:
-        settings = _scaled(config.settings, weight, own.distribution.settings.ladder_effort)
-        errors = {name: weight * getattr(penalty, name) for name in ("alpha", "model_error", "reward_error")}
-        scaled = replace(penalty, support=penalty.support and weight > 0, **errors)
-        context = replace(config, settings=settings)
-        policy = planner_for(model, settings).plan(model, scaled, data, assessor.task.gamma, context)
-        name = f"penalty × {weight:g}"
-        policy = preprocessed(policy, assessor.preprocessed.preprocessor)
-        yield {"name": name, "penalty_weight": weight}, assessor.assess(name, policy)
+def along_ladder(
+    assessor: Assessor, penalty: Penalty, rungs: int, loosen: bool, config: Config
+) -> Iterator[tuple[dict[str, Any], Assessment]]:
+    """Short plans, with both terms of the penalty scaled by 1/4, 4, 1/16 and so on, or from 4 unless `loosen`."""
+    model, data = assessor.representation.selection.model, assessor.preprocessed.data
+    for rung in range(rungs):
+        weight = _RUNG ** ((1 + rung // 2) * (-1) ** (rung + loosen))
+        settings = _scaled(config.settings, weight, assessor.coverage.distribution.settings.frontier_effort)
+        terms = {name: weight * getattr(penalty, name) for name in ("alpha", "model_error", "reward_error")}
+        context, name = replace(config, settings=settings), f"penalty × {weight:g}"
+        policy = planner_for(model, settings).plan(model, replace(penalty, **terms), data, assessor.task.gamma, context)
+        yield {"name": name, "penalty_weight": weight}, _assessed(assessor, name, policy)
+
+
+def _assessed(assessor: Assessor, name: str, on_states: LearnedPolicy) -> Assessment:
+    return assessor.assess(name, preprocessed(on_states, assessor.preprocessed.preprocessor))
 
 
 def _scaled(settings: Settings, weight: float, effort: float) -> Settings:
     """The run's own settings, with shorter training, a support term of this weight, and no second, looser plan."""
-    changes = {name: dict(values) for name, values in settings.used.items()}
-    for values in changes.values():
-        for name, value in values.items():
-            if name.endswith(_LENGTHS) and not isinstance(value, list):
-                values[name] = math.ceil(effort * value) if isinstance(value, int) else effort * value
-    if weight and (planner := changes.get("actor-critic")):
-        planner |= {name: planner[name] * weight for name in ("least_model_error", "max_least_multiplier")}
-        planner |= {"radius": planner["radius"] / weight, "relaxed_persistent_error": -math.inf}
-        planner |= {"least_temperature_share": math.inf}
-    if weight and (actor := changes.get("actor")):
-        actor |= {name: actor[name] * weight for name in ("temperature", "short_temperature")}
-    return Settings(changes)
+    from offline_lowrank.planning import actor_critic, actors, cloning, least_squares, values
+
+    own = Settings(settings.changes)
+    planner, actor = own(actor_critic.ActorCritic), own(actors.ActorSettings)
+    own(cloning.CloningSettings), own(values.ValueSettings), own(least_squares.LeastSquares)
+    for group in own.used.values():
+        for name, value in group.items():
+            if name.endswith(_LENGTHS):
+                group[name] = math.ceil(effort * value) if isinstance(value, int) else effort * value
+    own.used[planner.name] |= {
+        "radius": planner.radius / weight,
+        "least_model_error": planner.least_model_error * weight,
+        "max_least_multiplier": planner.max_least_multiplier * weight,
+        "relaxed_persistent_error": -math.inf,
+        "least_temperature_share": math.inf,
+    }
+    own.used[actor.name] |= {name: getattr(actor, name) * weight for name in ("temperature", "short_temperature")}
+    return Settings(settings.changes | own.used)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
