@@ -89,11 +89,12 @@ def evaluate(
     out: Location | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """Estimate each policy's discounted return from the data alone, and recommend one if the data can decide.
+    """Estimate each policy's return and its improvement from the data alone, and pick one.
 
-    If there is an environment and not `offline`, the estimates are shown against the truth.
+    A folder of checkpoints stands for all of them. If there is an environment and not `offline`, the estimates
+    are shown against the truth.
     """
-    _check_distinct(policies, "policy")
+    _check_distinct(policies := names.with_checkpoints(policies), "policy")
     outputs.check_outputs(names.folder(out), outputs.REPORT)
     config = configure(model, effort, seed, device, settings, cache, progress, history=history)
     task = resolve_task(

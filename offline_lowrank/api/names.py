@@ -1,8 +1,10 @@
 """From what a user typed or passed to the dataset or policy that it stands for."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from offline_lowrank.context import Progress, silent
 from offline_lowrank.data.catalogue import d4rl_ids, families, locations, minari_ids
+from offline_lowrank.data.formats.numpy_files import open_npz
 from offline_lowrank.data.limits import within_memory
 from offline_lowrank.data.sources.registry import read_dataset
 from offline_lowrank.data.sources.roles import Columns, by_role
@@ -22,6 +25,7 @@ from offline_lowrank.models.linear import Features, ModelClass
 from offline_lowrank.policies import store
 from offline_lowrank.policies.files import read_policy_file
 from offline_lowrank.policies.foreign import probability_table
+from offline_lowrank.policies.origin import remember_run
 from offline_lowrank.policies.protocol import Policy, as_policy
 from offline_lowrank.registry import imported
 
@@ -35,6 +39,7 @@ Changes: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 BUILT_IN = (demo.NAME, *built_in.RECIPES)
 _WEIGHTS = "weights:"
+_PICKLES = (".pt", ".pth", ".ckpt", ".zip", ".d3")
 
 
 def dataset(
@@ -78,7 +83,7 @@ def policy(given: Compared, rng: np.random.Generator | None, weights: bool) -> P
         return inside
     path = Path(os.path.expanduser(text))
     if os.path.exists(path / store.MANIFEST):
-        return store.read_policy(path)
+        return _with_its_run(store.read_policy(path), path)
     if re.fullmatch(r"[\w.]+:[\w.]+", text) and not os.path.exists(path):
         found = imported(text, "policy")
         if not callable(found):
@@ -87,6 +92,48 @@ def policy(given: Compared, rng: np.random.Generator | None, weights: bool) -> P
     path = path if os.path.exists(path) else locations.cache_path(text) or path
     with within_memory(path):
         return read_policy_file(path, rng, weights) if os.path.isfile(path) else None
+
+
+def with_checkpoints(policies: Comparators) -> Comparators:
+    """A folder that is neither a policy nor a dataset stands for the policy files and the runs' folders in it."""
+    listed = [(name, given, _checkpoints(given)) for name, given in named(policies)]
+    if not isinstance(policies, Mapping):
+        return [each for _, given, inside in listed for each in inside or [given]]
+    found: dict[str, Compared] = {}
+    for name, given, inside in listed:
+        found |= {f"{name}/{path.name}": path for path in inside} or {name: given}
+    return found
+
+
+def _checkpoints(given: Compared) -> list[Path]:
+    """In the order of the numbers in their names."""
+    path = Path(os.path.expanduser(typed(given) or ""))
+    if not typed(given) or not os.path.isdir(path) or os.path.exists(path / store.MANIFEST):
+        return []
+    try:
+        inside = [each for each in path.iterdir() if not each.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    found = [each for each in inside if os.path.exists(each / store.MANIFEST) or _is_policy_file(each)]
+    if not found:  # so that the refusal says what to do with them
+        found = [each for each in inside if each.suffix.lower() in _PICKLES]
+    return sorted(found, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each.name))
+
+
+def _is_policy_file(path: Path) -> bool:
+    if path.suffix.lower() == ".npz":
+        with open_npz(path) as arrays:
+            return "n_layers" in arrays or len(arrays) == 1
+    return path.suffix.lower() in (".onnx", ".npy")
+
+
+def _with_its_run(learned: Policy, path: Path) -> Policy:
+    """The result beside a saved policy says which rows it was fitted on. The policy opens without it."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        result = json.loads((path / "result.json").read_bytes())
+        if result["kind"] == "run" and result["dataset"]["fingerprint"]:
+            remember_run(learned, result)
+    return learned
 
 
 def named(compare: Comparators, noun: str = "policy") -> list[tuple[str, Compared]]:

@@ -33,6 +33,7 @@ class Value:
     undiscounted: Estimate | str
     discounted: Estimate | str
     returns: Array | None = None
+    estimator: str | None = None  # of an estimate from the logs
 
 
 @dataclass(frozen=True, eq=False)

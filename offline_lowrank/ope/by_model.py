@@ -14,7 +14,6 @@ from offline_lowrank.errors import InputError
 from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.models.pairs import PairCounts
 from offline_lowrank.models.protocol import PredictiveModel
-from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.ope.assessment import Assessment
 from offline_lowrank.ope.in_finite_model import InFiniteModel
 from offline_lowrank.ope.in_model import InModel
@@ -63,21 +62,6 @@ class ByModel:
     def assess_placed(self, policy: Policy, placed: InModel) -> Assessment:
         control = None if self.distribution.support.exact else lambda: self._control(policy)
         return Assessment(placed.occupancy(), None, control=control)
-
-    @cached_property
-    def logging_log_probs(self) -> Array | None:
-        """ln π_b of each logged action: as logged or, for finite actions, from counts or from a clone."""
-        data = self.distribution.data
-        if data.action_log_probs is not None and np.isfinite(data.action_log_probs).all():
-            return data.action_log_probs
-        if is_finite(data):
-            pairs = PairCounts(data, np.arange(len(data)))
-            return np.log(pairs.counts / np.bincount(pairs.state, pairs.counts)[pairs.state])[
-                pairs.find(data.observations, data.actions)
-            ]
-        from offline_lowrank.planning.cloning import cloned_log_probs
-
-        return cloned_log_probs(data, self.context) if data.action_space.count else None
 
     def _table(self, policy: Policy, pairs: PairCounts) -> Array:
         """π(a|s) over the model's states. A latent's is the mean over logged observations that decode to it."""

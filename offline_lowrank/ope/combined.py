@@ -1,20 +1,95 @@
-"""The estimate that policies are ranked by."""
+"""The estimate that we stand behind: one estimator's, chosen by what the data can check, with all its known errors."""
 
-from offline_lowrank.ope.fitted_q import fitted_q
+from dataclasses import replace
+
+import numpy as np
+
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.ope.assessment import Value
+from offline_lowrank.ope.by_ensemble import ByEnsemble, by_ensemble
+from offline_lowrank.ope.doubly_robust import DoublyRobust, doubly_robust
+from offline_lowrank.ope.least_squares import LeastSquares, least_squares
+from offline_lowrank.ope.logs import Target
+from offline_lowrank.ope.paired import Paired, as_paired
+from offline_lowrank.ope.propensities import are_logged, are_wrong
 from offline_lowrank.ope.protocol import Estimator, Evaluation
+from offline_lowrank.ope.weights import importance_weights
 from offline_lowrank.statistics import Estimate
+
+_LEAST_FOLLOWED = 30  # effective episodes, at every step
+_WIDER = 1.25  # what doubly robust may cost in width, for assuming less
+_DISAGREEMENT = 2.5  # standard errors
+_MOST_UNSUPPORTED = 0.25
+_EXTRAPOLATED = "The policy is not covered, so the data does not bound its estimate's error."
+_DOUBTS = {
+    "giveaway_column": "A feature gives away the action or the outcome, which would flatter any estimate.",
+    "rows_out_of_order": "The rows may be out of order, which would mislead any estimate.",
+}
 
 
 class Combined(Estimator):
     name = "combined"
 
-    def estimate(self, evaluation: Evaluation) -> Estimate:
-        """The mean of the model's value and fitted Q, or the former alone where there is no fitted Q.
+    def estimate(self, evaluation: Evaluation) -> Estimate | str:
+        return evaluation.once(evaluated).discounted
 
-        Its error is theirs, which is shared and so does not average out, plus their disagreement.
-        """
-        if evaluation.why_not_on_logs:
-            return evaluation.in_model.value()
-        first, second = evaluation.in_model.value(), evaluation.once(fitted_q).value
-        variance = max(first.variance or 0, second.variance or 0) + (first.mean - second.mean) ** 2 / 4
-        return Estimate((first.mean + second.mean) / 2, variance, min(first.freedom, second.freedom))
+
+def evaluated(evaluation: Evaluation) -> Value:
+    """Where no other estimator has an answer, the learned model's discounted return at least ranks the policy."""
+    value = combined(evaluation, evaluation.unsupported)
+    if isinstance(why := value.discounted, str):
+        guess = replace(as_paired(evaluation.in_model.value()), why_no_interval=why)
+        return replace(value, discounted=guess, estimator="model")
+    return value
+
+
+def combined(target: Target, unsupported: float) -> Value:
+    """`unsupported` is the share of the policy's steps that lie outside the data, beyond the logging policy's own."""
+    logs = target.logs
+    if logs.by_ensemble:
+        name, found = ByEnsemble.name, [by_ensemble(target, gamma) for gamma in (1.0, logs.gamma)]
+    else:
+        name = LeastSquares.name
+        found = [_bounded(least_squares(target, gamma), target, gamma, unsupported) for gamma in (1.0, logs.gamma)]
+        if _prefers_doubly_robust(target, found[0]):
+            name, found = DoublyRobust.name, [target.once(doubly_robust, gamma) for gamma in (1.0, logs.gamma)]
+    if why := why_doubted(logs.data):
+        found = [each if isinstance(each, str) else replace(each, why_no_interval=why) for each in found]
+    return Value("estimated", found[0], found[1], estimator=name)
+
+
+def why_doubted(data: Transitions) -> str | None:
+    if are_wrong(data):
+        return "The logged probabilities do not match how often the actions were taken. Check that column."
+    return next((_DOUBTS[each.kind] for each in data.origin.findings if each.kind in _DOUBTS), None)
+
+
+def _bounded(value: Paired | str, target: Target, gamma: float, unsupported: float) -> Paired | str:
+    """Features extend to steps outside the data without showing it. Those steps may earn like any logged episode."""
+    if isinstance(value, str):
+        return value
+    if unsupported > _MOST_UNSUPPORTED:
+        return replace(value, why_no_interval=_EXTRAPOLATED)
+    returns = np.append(target.data.returns(gamma, target.logs.horizon), value.mean)
+    below, above = unsupported * (value.mean - returns.min()), unsupported * (returns.max() - value.mean)
+    return value.widened(below=max(below - value.below, 0), above=max(above - value.above, 0))
+
+
+def _prefers_doubly_robust(target: Target, fitted: Paired | str) -> bool:
+    """With logged probabilities it needs no right model, so it wins unless it is clearly wider and agrees anyway."""
+    data = target.data
+    if (
+        isinstance(fitted, str)
+        or not are_logged(data)
+        or any(each.kind == "missing_steps" for each in data.origin.findings)
+    ):
+        return False
+    weights = target.once(importance_weights, 1.0)
+    if isinstance(weights, str) or weights.least_followed < _LEAST_FOLLOWED or not weights.average_one:
+        return False
+    if isinstance(robust := target.once(doubly_robust, 1.0), str):
+        return False
+    ours, theirs, gap = robust.interval(), fitted.interval(), robust - fitted
+    if ours is None or theirs is None:
+        return ours is not None
+    return bool(np.ptp(ours) <= _WIDER * np.ptp(theirs) or gap.mean**2 > _DISAGREEMENT**2 * (gap.variance or 0))

@@ -19,6 +19,10 @@ class FittedQ(Estimator):
     target_rate: Share = 0.5
 
     def estimate(self, evaluation: Evaluation) -> Estimate | str:
+        if evaluation.logs.by_ensemble and evaluation.logs.context.effort != "thorough":
+            return (
+                "Over long episodes its network is slow and seldom right, so it is fitted only at the thorough effort."
+            )
         return evaluation.why_not_on_logs or evaluation.once(fitted_q).value
 
 

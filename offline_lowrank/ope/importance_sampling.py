@@ -11,7 +11,7 @@ class ImportanceSampling(Estimator):
     name = "importance_sampling"
 
     def estimate(self, evaluation: Evaluation) -> Estimate | str:
-        if isinstance(weights := usable_weights(evaluation), str):
+        if isinstance(weights := usable_weights(evaluation, evaluation.logs.gamma), str):
             return weights
         if weights.vanished > _VANISHED:
             return "No logged episode follows the policy to its end."

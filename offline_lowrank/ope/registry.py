@@ -7,6 +7,9 @@ ESTIMATORS = Registry[Estimator](
     __package__,
     {
         "combined": "combined:Combined",
+        "ensemble": "by_ensemble:ByEnsemble",
+        "least_squares": "least_squares:LeastSquares",
+        "marginal_weights": "least_squares:MarginalWeights",
         "model": "model_based:ModelBased",
         "pessimistic": "model_based:Pessimistic",
         "fitted_q": "fitted_q:FittedQ",

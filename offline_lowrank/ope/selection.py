@@ -36,7 +36,9 @@ def recommendation(rows: Sequence[Mapping[str, Any]], estimator: str, logging: M
         return _undecided(why, [*covered, own])
     best, *others = ranked = sorted([own, *covered], key=lambda contender: -contender.value)
     if any(contender.interval is None for contender in ranked):
-        return _undecided("It has too few episodes for the estimates to have intervals.", ranked)
+        reasons = (row["estimates"].get(f"{estimator}_interval_reason") for row in rows if row["covered"])
+        why = next(filter(None, reasons), "It has too few episodes for the estimates to have intervals.")
+        return _undecided(why, ranked)
     if close := [other for other in others if other.interval[1] >= best.interval[0] - _ROUNDING * abs(best.value)]:
         return _undecided("The intervals of the best policies overlap.", [best, *close])
     if best is own:
@@ -46,6 +48,33 @@ def recommendation(rows: Sequence[Mapping[str, Any]], estimator: str, logging: M
     if any(not row["covered"] and (row["estimates"][estimator] or best.value) > best.value for row in rows):
         why += " A policy that is not known to be covered has a higher estimate, which the data cannot back."
     return _fields(None if best is own else best.name, why, [best], keep=best is own)
+
+
+def choice(rows: Sequence[Mapping[str, Any]], estimator: str) -> dict[str, Any]:
+    """A result's fields for the policy to take if one must be, whether or not the data can decide."""
+    estimates = {
+        row["name"]: (row["estimates"][estimator], row["estimates"][f"{estimator}_interval"])
+        for row in rows
+        if row["estimates"][estimator] is not None
+    }
+    if (name := picked(estimates)) is None:
+        why = "No policy has an estimate."
+    elif estimates[name][1] is None:
+        why = "It has the highest estimate, but no estimate has an interval, so this is a guess."
+    else:
+        why = "It has the highest estimate" + (
+            "." if all(ends for _, ends in estimates.values()) else " of those that have an interval."
+        )
+    return {"picked": name, "picked_reason": why}
+
+
+def picked(estimates: Mapping[str, tuple[float, Sequence[float] | None]]) -> str | None:
+    """The best guess among policies, each with its estimate and any interval.
+
+    An estimate that cannot be bounded may be anything, so it is picked only if none can.
+    """
+    bounded = [name for name, (_, ends) in estimates.items() if ends]
+    return max(bounded or estimates, key=lambda name: estimates[name][0], default=None)
 
 
 def _undecided(why: str, contenders: Sequence[_Contender]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Assessing a task's policies against a fitted representation."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,13 @@ from offline_lowrank.data.episodes import best_tenth
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.assessment import Assessment, ByKnownMDP, ByRollouts, Value, assess_episodes
+from offline_lowrank.ope.by_ensemble import suits
 from offline_lowrank.ope.by_model import ByModel
+from offline_lowrank.ope.combined import combined
+from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.on_states import OnStates
 from offline_lowrank.policies.learned import Mixture
-from offline_lowrank.policies.protocol import uniform_policy
+from offline_lowrank.policies.protocol import Policy, uniform_policy
 from offline_lowrank.workflows.records import Recorder
 from offline_lowrank.workflows.task import Comparator, Task
 
@@ -42,6 +46,10 @@ class Assessor:
         distribution = DataDistribution(representation, data, context.settings(CoverageSettings))
         self.coverage = Coverage(distribution, gamma, horizon, task.threshold)
         self.by_model = ByModel(distribution, gamma, horizon, context)
+        selection = representation.selection
+        self.logs = Logs(data, selection.model, gamma, horizon, context, suits(data, selection, horizon))
+        self.estimates = False
+        """Whether `assess` estimates each policy's value from the logs."""
         self._by_rollouts = task.simulator and ByRollouts(
             task.simulator, gamma, task.episodes, context.seed, context.progress, steps
         )
@@ -56,12 +64,25 @@ class Assessor:
             logs = data if comparator is task.data else self.preprocessed.preprocessor(comparator)
             return assess_episodes(logs, task.gamma, task.horizon.steps, task.why_another_task(comparator))
         comparator.reset()
+        if self.estimates:
+            assessment = self.by_model.assess(name, self.on_states(comparator))
+            return replace(assessment, value=self.estimate(name, comparator, self.unsupported(assessment)))
         # A mixture has no table of probabilities, and nor has a policy that remembers.
         if self.exact and not (isinstance(comparator, Mixture) or self.by_model.remembers(comparator)):
             return self.exact.assess(name, comparator)
         if self._by_rollouts:
             return self._by_rollouts.assess(name, comparator)
         return self.by_model.assess(name, self.on_states(comparator))
+
+    def estimate(self, name: str, policy: Policy, unsupported: float = 0.0) -> Value:
+        """From the logs alone, which flatter a policy that was fitted to them."""
+        return combined(Target(name, self.on_states(policy), self.logs), unsupported)
+
+    def unsupported(self, assessment: Assessment) -> float:
+        """The share of a policy's steps that lie outside the data, beyond the floor's. It is 0 if it is covered."""
+        (shift, verdict), floor = self.recorder.judged(assessment), self.coverage.floor
+        unlogged = shift.unlogged_action_mass - floor.unlogged_action_mass
+        return max(shift.unsupported_mass - floor.unsupported_mass if verdict is False else 0, unlogged, 0)
 
     def comparators(self, ours: Value | str) -> list[dict[str, Any]]:
         """The default ones, then the given ones. `ours` is the learned policy's value, or why there is none."""

@@ -1,5 +1,8 @@
 """Ranking policies from the data alone. An environment, if there is one, only gives the truth to set beside that."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,60 +11,139 @@ from offline_lowrank.algorithms.calibration import calibrate
 from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.algorithms.representation import represent
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.transitions import Transitions, fingerprint
+from offline_lowrank.ope.assessment import Value
+from offline_lowrank.ope.combined import Combined, evaluated
+from offline_lowrank.ope.paired import as_paired, expected_error
 from offline_lowrank.ope.protocol import Evaluation
 from offline_lowrank.ope.registry import ESTIMATORS
-from offline_lowrank.ope.selection import accuracy, recommendation
+from offline_lowrank.ope.selection import accuracy, choice, picked, recommendation
 from offline_lowrank.ope.weights import importance_weights
 from offline_lowrank.planning.penalty import Penalty
+from offline_lowrank.policies.origin import run_of
+from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.statistics import Estimate
 from offline_lowrank.workflows.assessor import BEHAVIOUR, Assessor
+from offline_lowrank.workflows.improvement import improvement
 from offline_lowrank.workflows.summary import summary
-from offline_lowrank.workflows.task import Comparator, Task
+from offline_lowrank.workflows.task import Task
 from offline_lowrank.workflows.threads import one_blas_thread
 
 _EXTRAPOLATED = "The policy is not known to be covered, so the data does not bound its estimate's error."
 _NO_ACTIONS = "A dataset cannot be asked for actions, so its own episodes stand for it."
+_FITTED = "The policy was fitted to these episodes, which flatter it. Judge it on others."
+_BOUNDED = (Combined.name, "ensemble")  # whose intervals allow for a lack of coverage
 
 
 @one_blas_thread()
 def evaluation_summary(task: Task, config: Config) -> dict[str, Any]:
-    preprocessed, first = preprocess(task.data, config), next(iter(ESTIMATORS))
-    assessor = Assessor(task, preprocessed, fitted := represent(preprocessed.data, config), config)
-    penalty = calibrate(fitted.selection.model, fitted.moment(), preprocessed.data, task.gamma, config)
-    rows = [_row(name, policy, assessor, penalty, config) for name, policy in task.comparators]
+    rows_of, first = _Rows(assessor := _assessor(task, config), config), Combined.name
+    rows = [
+        rows_of.dataset(name, each) if isinstance(each, Transitions) else rows_of.policy(name, each)
+        for name, each in task.comparators
+    ]
     order = sorted(rows, key=lambda row: np.inf if (value := row["estimates"][first]) is None else -value)
     for place, row in enumerate(order, start=1):
         row["place"] = place
     logging = {"name": BEHAVIOUR} | assessor.recorder.value(assessor.assess(BEHAVIOUR, task.data))
     own = {"policies": rows, "logging_policy": logging, "estimator": first, "ranking": [row["name"] for row in order]}
+    own |= recommendation(rows, first, logging) | choice(rows, first)
     # Estimates are for the task that was logged, and say nothing of another.
-    own |= recommendation(rows, first, logging) | {
-        "accuracy": {} if task.why_another_task(task.data) else _accuracy(rows)
-    }
+    own["accuracy"] = {} if task.why_another_task(task.data) else _accuracy(rows)
     return summary("evaluation", assessor, config, own)
 
 
-def _row(name: str, policy: Comparator, assessor: Assessor, penalty: Penalty, config: Config) -> dict[str, Any]:
-    estimates: dict[str, Estimate | str]
-    if isinstance(policy, Transitions):
-        offline = truth = assessor.assess(name, policy)
-        estimates, effective = dict.fromkeys(ESTIMATORS, _NO_ACTIONS), None
-        estimates[next(iter(ESTIMATORS))] = truth.value.discounted if truth.value else str(truth.why_no_value)
-    else:
-        evaluation = Evaluation(name, assessor.on_states(policy), assessor.by_model, penalty)
-        estimates = {key: config.settings(ESTIMATORS[key]).estimate(evaluation) for key in ESTIMATORS}
-        effective = (
-            None if isinstance(weights := evaluation.once(importance_weights), str) else weights.effective_episodes
-        )
+@one_blas_thread()
+def pick(task: Task, config: Config) -> str | None:
+    """The name of the best of the task's comparators, by the combined estimate alone. No environment is used."""
+    assessor = offline_assessor(task, config)
+    values = {name: assessor.assess(name, each).value for name, each in task.comparators}
+    found = {name: value.discounted for name, value in values.items() if value}
+    return picked({name: (each.mean, each.interval()) for name, each in found.items() if not isinstance(each, str)})
+
+
+def offline_assessor(task: Task, config: Config) -> Assessor:
+    """One whose values are all estimates."""
+    assessor = _assessor(task, config)
+    assessor.estimates = True
+    return assessor
+
+
+def _assessor(task: Task, config: Config) -> Assessor:
+    preprocessed = preprocess(task.data, config)
+    return Assessor(task, preprocessed, represent(preprocessed.data, config), config)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Each of a result's `policies`."""
+
+    assessor: Assessor
+    config: Config
+
+    def dataset(self, name: str, logs: Transitions) -> dict[str, Any]:
+        own = self.assessor.assess(name, logs)
+        value = own.value or str(own.why_no_value)
+        estimates: dict[str, Estimate | str] = dict.fromkeys(ESTIMATORS, _NO_ACTIONS)
+        estimates[Combined.name] = value if isinstance(value, str) else value.discounted
+        row = self._estimated(name, estimates, value, None) | {"effective_episodes": None, "fitted_on_this_data": False}
+        return row | self.assessor.recorder.shift(own) | self.assessor.recorder.value(own)
+
+    def policy(self, name: str, policy: Policy) -> dict[str, Any]:
+        assessor, recorder, run = self.assessor, self.assessor.recorder, self._run_on_these_rows(policy)
+        evaluation = Evaluation(name, assessor.on_states(policy), assessor.logs, assessor.by_model, self._penalty)
         offline = assessor.by_model.assess_placed(evaluation.policy, evaluation.in_model)
+        shift, evaluation.unsupported = recorder.shift(offline), assessor.unsupported(offline)
+        estimates = {key: self.config.settings(ESTIMATORS[key]).estimate(evaluation) for key in ESTIMATORS}
+        value = evaluation.once(evaluated)
+        if run:
+            estimates = {key: _unbounded(each) for key, each in estimates.items()}
+            value = replace(value, undiscounted=_unbounded(value.undiscounted))
+        row = self._estimated(name, estimates, value, None if shift["covered"] else _EXTRAPOLATED)
+        if run and run.get("improvement_source") == "estimated" and run.get("horizon") == assessor.task.horizon.steps:
+            row = {key: each for key, each in row.items() if not key.startswith("improvement")}
+            row |= {key: each for key, each in run.items() if key.startswith("improvement")}
+        weights = evaluation.once(importance_weights, assessor.task.gamma)
+        row["effective_episodes"] = None if isinstance(weights, str) else weights.effective_episodes
         truth = assessor.assess(name, policy) if assessor.knows_values else offline
-    shift = assessor.recorder.shift(offline)
-    why_no_interval = None if shift["covered"] or isinstance(policy, Transitions) else _EXTRAPOLATED
-    fields: dict[str, Any] = {}
-    for key, estimate in estimates.items():
-        fields |= assessor.recorder.estimate(key, estimate, why_no_interval)
-    return {"name": name, "estimates": fields, "effective_episodes": effective} | shift | assessor.recorder.value(truth)
+        return row | {"fitted_on_this_data": bool(run)} | shift | recorder.value(truth)
+
+    def _estimated(
+        self, name: str, estimates: Mapping[str, Estimate | str], value: Value | str, why_no_interval: str | None
+    ) -> dict[str, Any]:
+        recorder, fields, chosen = self.assessor.recorder, dict[str, Any](), estimates[Combined.name]
+        for key, estimate in estimates.items():
+            fields |= recorder.estimate(key, estimate, None if key in _BOUNDED else why_no_interval)
+        row = {"name": name, "estimates": fields, "estimator": None if isinstance(value, str) else value.estimator}
+        row |= recorder.estimate("estimated_return", value if isinstance(value, str) else value.undiscounted)
+        if isinstance(chosen, str) or fields["combined_interval"] is None:
+            why = fields.get("combined_reason") or fields["combined_interval_reason"]
+            row |= {"predicted_error": None, "predicted_error_reason": why}
+        else:
+            row["predicted_error"] = expected_error(as_paired(chosen))
+        return row | improvement(value, self._logging, self.assessor)
+
+    def _run_on_these_rows(self, policy: Policy) -> Mapping[str, Any] | None:
+        run = run_of(policy)
+        return run if run and run["dataset"]["fingerprint"] == self._fingerprint else None
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.assessor.task.data)
+
+    @cached_property
+    def _logging(self) -> Value:
+        logs = self.assessor.logs
+        return Value("logged", logs.returns(1.0), logs.returns(logs.gamma))
+
+    @cached_property
+    def _penalty(self) -> Penalty:
+        fitted, data = self.assessor.representation, self.assessor.preprocessed.data
+        return calibrate(fitted.selection.model, fitted.moment(), data, self.assessor.task.gamma, self.config)
+
+
+def _unbounded(estimate: Estimate | str) -> Estimate | str:
+    return estimate if isinstance(estimate, str) else replace(estimate, why_no_interval=_FITTED)
 
 
 def _accuracy(rows: list[dict[str, Any]]) -> dict[str, Any]:

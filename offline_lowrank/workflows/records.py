@@ -1,10 +1,13 @@
 """How values and coverage are recorded in a result."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from offline_lowrank.concentrability.verdict import Coverage
+from offline_lowrank.concentrability.occupancy import Occupancy
+from offline_lowrank.concentrability.shift import Shift
+from offline_lowrank.concentrability.verdict import Coverage, Verdict
 from offline_lowrank.data.origin import References
 from offline_lowrank.ope.assessment import Assessment, Value
 from offline_lowrank.statistics import Estimate
@@ -21,12 +24,16 @@ class Recorder:
     why_no_references: str
     why_no_value: str
     intervals: bool
+    _judged: WeakKeyDictionary[Occupancy, tuple[Shift, Verdict]] = field(default_factory=WeakKeyDictionary)
 
     def value(self, assessment: Assessment) -> dict[str, Any]:
         value, why = assessment.value, assessment.why_no_value or self.why_no_value
         fields = self.estimate("mean_return", value.undiscounted if value else why)
         fields |= self.estimate("discounted_return", value.discounted if value else why)
         fields["value_source"] = value.source if value and fields["discounted_return"] is not None else None
+        if value and value.estimator and fields["value_source"]:
+            why = f"{self.why_no_value} An estimate is no score."
+            return fields | {"estimator": value.estimator, "normalized_score": None, "normalized_score_reason": why}
         if fields["mean_return"] is None or self.references is None:
             why = fields.get("mean_return_reason", self.why_no_references)
             return fields | {"normalized_score": None, "normalized_score_reason": why}
@@ -41,9 +48,15 @@ class Recorder:
         fields = _finite("condition_number", floor.condition_number) | {"unsupported_mass": floor.unsupported_mass}
         return fields | {"condition_number_interval": floor.details["condition_number_interval"]}
 
+    def judged(self, assessment: Assessment, is_floor: bool = False) -> tuple[Shift, Verdict]:
+        if (occupancy := assessment.occupancy) not in self._judged:
+            shift = self.coverage.floor if is_floor else self.coverage.distribution.shift(occupancy)
+            verdict = self.coverage.verdict(shift, occupancy.route == "learned model", assessment.control)
+            self._judged[occupancy] = shift, verdict
+        return self._judged[occupancy]
+
     def shift(self, assessment: Assessment, is_floor: bool = False) -> dict[str, Any]:
-        shift = self.coverage.floor if is_floor else self.coverage.distribution.shift(assessment.occupancy)
-        verdict = self.coverage.verdict(shift, assessment.occupancy.route == "learned model", assessment.control)
+        shift, verdict = self.judged(assessment, is_floor)
         fields = _finite("condition_number", shift.condition_number)
         fields |= {"covered": None, "covered_reason": verdict} if isinstance(verdict, str) else {"covered": verdict}
         fields["unsupported_mass"] = shift.unsupported_mass
@@ -60,8 +73,8 @@ class Recorder:
             why = ours if isinstance(ours, str) else fields["mean_return_reason"]
             fields |= self.estimate("suboptimality", why) | self.estimate("discounted_suboptimality", why)
             return fields | {"suboptimality_source": None}
-        fields |= self.estimate("suboptimality", _difference(theirs.value.undiscounted, ours.undiscounted))
-        fields |= self.estimate("discounted_suboptimality", _difference(theirs.value.discounted, ours.discounted))
+        fields |= self.estimate("suboptimality", difference(theirs.value.undiscounted, ours.undiscounted))
+        fields |= self.estimate("discounted_suboptimality", difference(theirs.value.discounted, ours.discounted))
         source = max(theirs.value.source, ours.source, key=_SOURCES.index)
         return fields | {"suboptimality_source": fields["value_source"] and source}
 
@@ -76,7 +89,7 @@ class Recorder:
         return {field: estimate.mean, f"{field}_interval": None, f"{field}_interval_reason": why}
 
 
-def _difference(first: Estimate | str, second: Estimate | str) -> Estimate | str:
+def difference(first: Estimate | str, second: Estimate | str) -> Estimate | str:
     return first if isinstance(first, str) else second if isinstance(second, str) else first - second
 
 

@@ -12,12 +12,14 @@ from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.registry import planner_for
 from offline_lowrank.policies.learned import LearnedPolicy
+from offline_lowrank.policies.origin import remember_run
 from offline_lowrank.policies.preprocessed import preprocessed
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.policies.table_use import table_use
 from offline_lowrank.workflows.advice import advice
 from offline_lowrank.workflows.assessor import Assessor
-from offline_lowrank.workflows.improvement import improvement
+from offline_lowrank.workflows.cross_fitting import cross_fitted
+from offline_lowrank.workflows.improvement import improvement_of_run
 from offline_lowrank.workflows.summary import summary
 from offline_lowrank.workflows.task import Task
 from offline_lowrank.workflows.threads import one_blas_thread
@@ -30,21 +32,26 @@ def learn_and_assess(task: Task, config: Config) -> tuple[dict[str, Any], Policy
     # Where the learner fitted no representation, one is fitted for coverage alone, and its time does not count.
     assessor = Assessor(task, states, fit.representation or represent(states.data, config), config)
     ours = assessor.assess("the learned policy", fit.policy)
+    if not assessor.knows_values:
+        ours = cross_fitted(fit.policy, ours, assessor, config)
     own = {
         "algorithm": config.learner.name,
         "fit_seconds": seconds,
         **assessor.recorder.value(ours),
         "returns": ours.value.returns.tolist() if ours.value and ours.value.returns is not None else None,
-        "comparators": assessor.comparators(ours.value or task.why_no_value),
+        "comparators": assessor.comparators(ours.value or ours.why_no_value or task.why_no_value),
         "coverage": {"learned_policy": assessor.recorder.shift(ours)},
         "plan": fit.plan,
         "penalty": fit.penalty and _fields(fit.penalty),
         "penalty_variants": list(_penalty_variants(assessor, config)) if assessor.exact and fit.penalty else [],
     }
     policy = replace(fit.policy, table=table_use(task.data)) if isinstance(fit.policy, LearnedPolicy) else fit.policy
-    own |= improvement(policy, own["comparators"][0], assessor, config) | advice(policy, states)
+    own |= improvement_of_run(own) | advice(policy, states)
     policy.reset()
-    return summary("run", assessor, config, own), policy
+    result = summary("run", assessor, config, own)
+    if isinstance(policy, LearnedPolicy):
+        remember_run(policy, result)
+    return result, policy
 
 
 def learn(states: Preprocessed, gamma: float, config: Config) -> tuple[Fit, float]:

@@ -1,0 +1,190 @@
+"""Whether estimated improvements hold, on small logs whose true ones are known."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from studies.common import Findings
+
+import offline_lowrank
+from offline_lowrank import Transitions, on_frames
+from offline_lowrank.api.config import configure
+from offline_lowrank.api.task import resolve_task
+from offline_lowrank.data.transitions import some_rows
+from offline_lowrank.envs.known import block_mdp, latent_mdp
+from offline_lowrank.workflows.evaluate import offline_assessor
+from offline_lowrank.workflows.improvement import improvement
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from workplaces import WORKPLACES, heating, one_offer
+
+LOGS, LARGE = 200, 2000
+_EPISODES = (50, 200, 500, LARGE, LARGE)
+_CUT = 0.3  # of the episodes, where any are
+
+
+class Case(NamedTuple):
+    """A log, some policies, and the true improvement of any policy."""
+
+    world: str
+    data: Transitions
+    policies: dict[str, Any]
+    logging_return: float
+    gain: Callable[[Any], float]
+
+
+def _finite(world: str, episodes: int, rng: np.random.Generator) -> Case:
+    instance = int(rng.integers(2**31))
+    mdp = latent_mdp(40, 4, 4, 15, instance, 0.9) if world == "latent" else block_mdp(12, 3, 12, instance)
+    states, actions = mdp.rewards.shape
+    mdp = replace(mdp, reward_noise=np.full(states, rng.choice([0.1, 1.0])))
+    if world == "terminating":
+        final = np.arange(states) < 2
+        mdp = replace(mdp, final=final, start=~final / (states - 2))
+    behaviour = rng.dirichlet(np.full(actions, rng.choice([1, 5])), states)
+    best, other = mdp.best_policy(), np.eye(actions)[rng.integers(actions, size=states)]
+    policies = {"logging": behaviour, "halfway": (behaviour + best) / 2, "best": best, "arbitrary": other}
+
+    def gain(policy: Any) -> float:
+        return mdp.value(np.eye(actions)[policy(np.arange(states))] if callable(policy) else policy) - mdp.value(
+            behaviour
+        )
+
+    return Case(world, mdp.sample(behaviour, episodes, rng), policies, mdp.value(behaviour), gain)
+
+
+def _always(**actions: Any) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    return lambda frame: pd.DataFrame(actions, index=frame.index)
+
+
+def _warmer(frame: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"boiler_kw": (4 + 1.5 * (19 - frame.inside_c) + 2 * frame.hour.between(5, 16) - 1).clip(0, 12)}
+    )
+
+
+_WORKPLACES = {
+    "retention": (WORKPLACES["retention"], {"no offer": _always(offer="None"), "email": _always(offer="email")}),
+    "dosing": (WORKPLACES["dosing"], {"5 mg": _always(dose_mg=5, fluids=1), "10 mg": _always(dose_mg=10, fluids=0)}),
+    "heating": (WORKPLACES["heating"]._replace(play=partial(heating, hours=24)), {"warmer by day": _warmer}),
+    "one offer": (one_offer(), {"plain": _always(banner="plain")}),
+    "useless offer": (one_offer(useless=True), {"app": _always(banner="app")}),
+}
+WORLDS = ("latent", "block", "terminating", "latent", "terminating", *_WORKPLACES)
+
+
+@cache
+def _value(world: str, rule: Any) -> float:
+    return _WORKPLACES[world][0].value(rule, 20_000 if world == "heating" else 100_000)
+
+
+def _workplace(world: str, episodes: int, rng: np.random.Generator) -> Case:
+    work, rules = _WORKPLACES[world]
+    data = offline_lowrank.load(work.log(int(rng.integers(2**31)), count=episodes), columns=work.roles)
+    rules = {"good rule": work.good_rule} | rules
+    behind = {on_frames(rule): rule for rule in rules.values()}
+
+    def gain(policy: Any) -> float:
+        return _value(world, behind.get(policy) or policy.predict) - _value(world, None)
+
+    return Case(world, data, dict(zip(rules, behind, strict=True)), _value(world, None), gain)
+
+
+def _cut_off(data: Transitions, rng: np.random.Generator) -> Transitions:
+    """Some episodes are logged only up to a step that is drawn by chance."""
+    longest = data.episode_lengths().max()
+    limits = np.where(rng.random(data.episodes) < _CUT, rng.integers(1, longest + 1, data.episodes), longest)
+    kept = some_rows(data, rows := np.flatnonzero(data.steps() < limits[data.episode_ids]))
+    last = np.append(np.diff(kept.episode_ids) > 0, True)
+    kept.timeouts, kept.origin = last & ~kept.terminals, data.origin
+    kept.observation_names, kept.action_names = data.observation_names, data.action_names
+    kept.action_log_probs = None if data.action_log_probs is None else data.action_log_probs[rows]
+    return kept
+
+
+def cases(seed: int, count: int = LOGS) -> Iterator[tuple[dict[str, Any], Case]]:
+    for number in range(count):
+        rng, world = np.random.default_rng([seed, number]), WORLDS[number % len(WORLDS)]
+        episodes = _EPISODES[number // len(WORLDS) % len(_EPISODES)]
+        case = (_workplace if world in _WORKPLACES else _finite)(world, episodes, rng)
+        cut, hidden = rng.random(2) < 0.5
+        data = _cut_off(case.data, rng) if cut else case.data
+        data.action_log_probs = None if hidden else data.action_log_probs
+        labels = {"log": number, "world": world, "episodes": episodes, "cut_off": bool(cut)}
+        yield labels | {"probabilities": data.action_log_probs is not None}, case._replace(data=data)
+
+
+def given_policies(options: Namespace, axes: Axes) -> Findings:
+    """The improvement of two to four given policies on each of 200 small logs, as `evaluate` estimates it."""
+    rows = []
+    for labels, case in cases(options.seed):
+        task = resolve_task(case.data, case.policies, config := configure(seed=options.seed))
+        assessor = offline_assessor(task, config)
+        logging = assessor.assess("", task.data).value
+        for name, policy in task.comparators:
+            own = assessor.assess(name, policy)
+            fields = improvement(own.value, logging, assessor) | {"estimator": own.value.estimator}
+            rows.append(
+                labels | _judged(name, fields, assessor.recorder.judged(own)[1] is True, case, case.policies[name])
+            )
+    return _summary(rows, axes), rows
+
+
+def learned_policies(options: Namespace, axes: Axes) -> Findings:
+    """The improvement that `run` estimates for its own policy: on the finite logs, and on one in five of the others."""
+    rows = []
+    for labels, case in cases(options.seed):
+        if case.world in _WORKPLACES and (labels["log"] // len(WORLDS)) not in (2, 4, 6, 8):
+            continue
+        result = offline_lowrank.run(case.data, seed=options.seed)
+        covered = result.summary["coverage"]["learned_policy"]["covered"] is True
+        rows.append(labels | _judged("learned", result.summary, covered, case, result.policy))
+    return _summary(rows, axes), rows
+
+
+def _judged(name: str, fields: dict[str, Any], covered: bool, case: Case, policy: Any) -> dict[str, Any]:
+    true, ends = case.gain(policy), fields["improvement_interval"]
+    return {
+        "policy": name,
+        "covered": covered,
+        "estimator": fields.get("estimator"),
+        "logging_return": case.logging_return,
+        "true": true,
+        "estimate": fields["improvement"],
+        "interval": ends,
+        "held": ends and bool(ends[0] - 1e-9 <= true <= ends[1] + 1e-9),
+        "verdict": fields["improvement_verdict"],
+    }
+
+
+def _summary(rows: list[dict[str, Any]], axes: Axes) -> dict[str, Any]:
+    table = pd.DataFrame(rows)
+    for world, part in table.dropna(subset="interval").groupby("world"):
+        axes.plot(*(part[key] / part.logging_return.abs() for key in ("true", "estimate")), ".", label=world)
+    axes.axline((0, 0), slope=1, color="grey", linestyle=":")
+    axes.set(xlabel="true improvement, over the logging policy's return", ylabel="estimate")
+    axes.legend(frameon=False)
+    return {"all": _counts(table)} | {world: _counts(part) for world, part in table.groupby("world")}
+
+
+def _counts(table: pd.DataFrame) -> dict[str, int]:
+    better, no_gain = table.verdict == "better", table.true <= 1e-9
+    fifth = table.covered & (table.episodes == LARGE) & (table.true >= table.logging_return.abs() / 5)
+    counts = {
+        "policies": len(table),
+        "intervals": table.interval.notna().sum(),
+        "held": table.held.eq(True).sum(),
+        "called_better": better.sum(),
+        "no_better": no_gain.sum(),
+        "wrongly_called_better": (better & no_gain).sum(),
+        "covered_and_gains_a_fifth": fifth.sum(),
+        "of_those_called_better": (fifth & better).sum(),
+    }
+    return {key: int(count) for key, count in counts.items()}

@@ -1,0 +1,124 @@
+"""Least squares on features, and the marginal importance weights that it implies."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from offline_lowrank.data.horizon import discounted_steps, steps_until
+from offline_lowrank.models.tabular import is_finite
+from offline_lowrank.ope.backups import Backups, Solution
+from offline_lowrank.ope.basis import Basis
+from offline_lowrank.ope.in_model import FIT_S_ERROR
+from offline_lowrank.ope.linear_backups import LinearBackups, Stage, stages
+from offline_lowrank.ope.logs import Logs, Target
+from offline_lowrank.ope.paired import Paired
+from offline_lowrank.ope.protocol import Estimator, Evaluation
+from offline_lowrank.ope.table_backups import Counts, TableBackups
+from offline_lowrank.policies.protocol import action_probabilities
+from offline_lowrank.statistics import Estimate
+
+_NEGLIGIBLE = 1e-6  # γᵗ
+_MOST_STEPS = 5000
+_MOST_VALUES = 50_000_000
+_ACTION_DRAWS = 1000
+_APPROXIMATION = 0.12  # of the change from the logging policy: the standard error of features that are not one-hot
+_UNSTABLE = "Least squares diverges, since the policy leaves what the features can follow."
+
+
+class LeastSquares(Estimator):
+    name = "least_squares"
+
+    def estimate(self, evaluation: Evaluation) -> Estimate | str:
+        return least_squares(evaluation, evaluation.logs.gamma)
+
+
+class MarginalWeights(Estimator):
+    name = "marginal_weights"
+
+    def estimate(self, evaluation: Evaluation) -> Estimate | str:
+        """Σ ω r, where ω is how much more the policy visits a row than the log does.
+
+        With least squares' own ω this is least squares. Here no ω is negative, so the estimate is never beyond the
+        logged rewards, and what that changes is added to the error.
+        """
+        gamma = evaluation.logs.gamma
+        if isinstance(value := least_squares(evaluation, gamma), str):
+            return value
+        solution = evaluation.once(_solution, gamma)
+        assert not isinstance(solution, str)
+        kept = solution.weights.clip(min=0)
+        if not kept.any():
+            return "The policy takes no logged action."
+        change = (kept * solution.weights.sum() / kept.sum() - solution.weights) @ evaluation.data.rewards
+        return replace(value, mean=value.mean + float(change)).widened(float(change) ** 2)
+
+
+def least_squares(target: Target, gamma: float) -> Paired | str:
+    """Its error includes what the same fit misses of the logging policy's return, which the data can check."""
+    solution = target.why_not_on_logs or target.once(_solution, gamma)
+    if isinstance(solution, str):
+        return solution
+    logged, exact = target.logs.returns(gamma), is_finite(target.data)
+    change = solution.value.mean - (0 if isinstance(logged, str) else logged.mean)
+    if target.logs.by_ensemble:
+        return replace(solution.value, why_no_interval=FIT_S_ERROR)
+    return solution.value.widened(target.logs.once(_misfit, gamma) + (0 if exact else _APPROXIMATION * change) ** 2)
+
+
+def backups(target: Target) -> Backups:
+    logs, data = target.logs, target.data
+    if not is_finite(data):
+        return LinearBackups(data, logs.once(_basis), logs.once(_stages), target.policy)
+    counts = logs.once(_counts)
+    return TableBackups(
+        counts, action_probabilities(target.policy, counts.pairs.states, data.action_space, _ACTION_DRAWS)[0]
+    )
+
+
+def steps_to_sum(logs: Logs, gamma: float) -> int:
+    return logs.horizon if gamma == 1 else min(logs.horizon, steps_until(_NEGLIGIBLE, gamma))
+
+
+def _solution(target: Target, gamma: float) -> Solution | str:
+    return _solved(target.logs, target.once(backups), gamma)
+
+
+def _solved(logs: Logs, fitted: Backups, gamma: float) -> Solution | str:
+    data, steps = logs.data, steps_to_sum(logs, gamma)
+    if steps > _MOST_STEPS or (is_finite(data) and steps * len(logs.once(_counts).pairs.states) > _MOST_VALUES):
+        return f"A horizon of {steps:,} steps is too long for least squares."
+    with np.errstate(all="ignore"):
+        solution = fitted.solve(gamma, steps)
+    ends = np.array([min(data.rewards.min(), 0), max(data.rewards.max(), 0)]) * discounted_steps(gamma, steps)
+    possible = ends[0] - np.ptp(ends) / 2 <= solution.value.mean <= ends[1] + np.ptp(ends) / 2
+    return solution if possible and np.isfinite(solution.value.variance or 0) else _UNSTABLE
+
+
+def _misfit(logs: Logs, gamma: float) -> float:
+    """The squared error for the logged actions, less what chance explains."""
+    data, logged = logs.data, logs.returns(gamma)
+    if not is_finite(data) and all(len(stage.steps) == 1 for stage in logs.once(_stages)):
+        return 0.0  # a fit for each step gives that return back
+    if isinstance(logged, str) or isinstance(solution := _solved(logs, _of_logged_actions(logs), gamma), str):
+        return 0.0
+    error = solution.value - logged
+    return max(error.mean**2 - (error.variance or 0), 0) if data.episodes > 1 else 0.0
+
+
+def _of_logged_actions(logs: Logs) -> Backups:
+    if not is_finite(logs.data):
+        return LinearBackups(logs.data, logs.once(_basis), logs.once(_stages), None)
+    table = (counts := logs.once(_counts)).pairs.table()
+    return TableBackups(counts, table / table.sum(axis=1, keepdims=True).clip(min=1))
+
+
+def _counts(logs: Logs) -> Counts:
+    return Counts(logs.data)
+
+
+def _basis(logs: Logs) -> Basis:
+    return Basis(logs.data, logs.model)
+
+
+def _stages(logs: Logs) -> list[Stage]:
+    return stages(logs.data, logs.once(_basis), logs.horizon)

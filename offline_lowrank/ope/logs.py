@@ -1,0 +1,86 @@
+"""Logged episodes as evidence on policies, with the fits that policies and their estimators share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.context import Context
+from offline_lowrank.data.episodes import scored_episodes
+from offline_lowrank.data.split import resampling_groups
+from offline_lowrank.data.transitions import Transitions, some_rows
+from offline_lowrank.models.protocol import Model
+from offline_lowrank.ope.logged import logged_return
+from offline_lowrank.ope.paired import Paired
+from offline_lowrank.policies.protocol import Policy, remembers
+
+Shared = TypeVar("Shared")
+_REMEMBERS = "The policy remembers earlier steps, so it cannot be asked about a logged one alone."
+
+
+class Sharing:
+    def once(self, compute: Callable[..., Shared], *arguments: Any) -> Shared:
+        """`compute(self, *arguments)`, for work that several estimators share."""
+        if (key := (compute, *arguments)) not in self._shared:
+            self._shared[key] = compute(self, *arguments)
+        return self._shared[key]
+
+    @cached_property
+    def _shared(self) -> dict[object, Any]:
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Logs(Sharing):
+    """The `data` is of the models' states. A `model`, if any, lends its features.
+
+    `by_ensemble` says that its policies are best valued by rollouts in an ensemble, and not by least squares.
+    """
+
+    data: Transitions
+    model: Model | None
+    gamma: float
+    horizon: int
+    context: Context
+    by_ensemble: bool = False
+
+    def returns(self, gamma: float) -> Paired | str:
+        """The logging policy's."""
+        return self.once(_returns, gamma)
+
+    def part(self, rows: Array, model: Model | None) -> Self:
+        """`rows` marks whole episodes."""
+        return replace(self, data=some_episodes(self.data, rows), model=model)
+
+    def folds(self, count: int) -> Array:
+        """Each row's. An episode's copies go with it."""
+        return resampling_groups(self.data).astype(int) % count
+
+
+class Target(Sharing):
+    """One policy to be valued. `why_not_on_logs` is set where its action at a logged state cannot be known."""
+
+    def __init__(self, name: str, policy: Policy, logs: Logs) -> None:
+        self.name, self.policy, self.logs, self.data = name, policy, logs, logs.data
+
+    @cached_property
+    def why_not_on_logs(self) -> str | None:
+        return _REMEMBERS if remembers(self.policy, self.data.observations, self.data.action_space) else None
+
+
+def some_episodes(data: Transitions, rows: Array) -> Transitions:
+    """With their probabilities and their origin. `rows` marks whole episodes."""
+    part = some_rows(data, np.flatnonzero(rows))
+    part.action_log_probs = None if data.action_log_probs is None else data.action_log_probs[rows]
+    part.origin, part.observation_names, part.action_names = data.origin, data.observation_names, data.action_names
+    part.spaces_declared = data.spaces_declared
+    return part
+
+
+def _returns(logs: Logs, gamma: float) -> Paired | str:
+    data, horizon = logs.data, logs.horizon
+    rows = np.flatnonzero(np.isin(data.episode_ids, scored_episodes(data, horizon)) & (data.steps() < horizon))
+    return data.origin.why_no_returns or logged_return(data, rows, gamma, horizon)
