@@ -93,7 +93,7 @@ def known_logs(seed: int) -> Iterator[tuple[str, FiniteMDP, Transitions]]:
 
 
 def finite_frontier(options: Namespace, axes: Axes) -> Findings:
-    """Each searched point's discounted return against the exact frontier at its Ĉ, with the MDP and from the data alone.
+    """Each searched point's discounted return against the exact frontier at its Ĉ, with the MDP and without.
 
     Errors are shares of the range from the uniform policy's return to the best. The exact frontier is taken under the
     model's own features, which tests the search, and under the true ones, which also tests Ĉ.

@@ -10,6 +10,7 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.concentrability import condition, gaps
 from offline_lowrank.concentrability.design import largest_ratio, optimal_design
 from offline_lowrank.concentrability.occupancy import SPANS, Occupancy
+from offline_lowrank.concentrability.places import LoggedPlaces
 from offline_lowrank.concentrability.shift import DataDistribution, Shift
 from offline_lowrank.concentrability.verdict import Coverage, Verdict
 from offline_lowrank.data.transitions import Transitions
@@ -36,6 +37,8 @@ def lacks(coverage: Coverage, shift: Shift, occupancy: Occupancy, verdict: Verdi
         return {"failed_tests": failed}
     distribution, length = coverage.distribution, float(_visits(occupancy, coverage).sum())
     discounted = occupancy.weights.sum() / occupancy.weights[occupancy.steps == 0].sum()
+    if distribution.places and shift.unlogged_routes > distribution.settings.mass_margin:
+        occupancy = _off_the_routes(occupancy, distribution.places)
     occupancy = _vouched_for(occupancy)
     occupancy = occupancy if distribution.support.exact else occupancy.thinned(_SAMPLE)
     pairs = _distinct(occupancy, _visits(occupancy, coverage), length, distribution)
@@ -73,6 +76,12 @@ def _visits(occupancy: Occupancy, coverage: Coverage) -> Array:
         steps = (steps + np.minimum(SPANS[np.searchsorted(SPANS, steps, side="right")], coverage.horizon) - 1) / 2
     episodes = 1 if occupancy.episodes is None else len(np.unique(occupancy.episodes))
     return occupancy.weights / np.maximum(coverage.gamma**steps, 1e-300) / episodes
+
+
+def _off_the_routes(occupancy: Occupancy, places: LoggedPlaces) -> Occupancy:
+    """Half of the weight goes to the unlogged places, however late a route comes to them."""
+    unlogged = places.unlogged(occupancy.observations)
+    return replace(occupancy, weights=occupancy.weights + unlogged * occupancy.weights.sum() / unlogged.sum())
 
 
 def _vouched_for(occupancy: Occupancy) -> Occupancy:

@@ -9,6 +9,7 @@ from offline_lowrank.algorithms.representation import Representation
 from offline_lowrank.arrays import Array
 from offline_lowrank.concentrability import condition, gaps
 from offline_lowrank.concentrability.occupancy import Occupancy
+from offline_lowrank.concentrability.places import logged_places
 from offline_lowrank.concentrability.settings import CoverageSettings
 from offline_lowrank.concentrability.support import ColumnSupport, PairSupport, Support, WidthSupport
 from offline_lowrank.data.split import GROUPS, cross_fitting_folds, has_enough_episodes, resampling_groups
@@ -24,7 +25,7 @@ _POLICY_ROWS = 20_000
 class Shift:
     """How far an occupancy goes beyond the data. `details` are further fields of a result.
 
-    Where the occupancy is a sample of episodes, `least_condition_number` and `mass_error` allow for its chance.
+    Where the occupancy is a sample of episodes, `least_condition_number` and the errors allow for its chance.
     """
 
     condition_number: float
@@ -32,6 +33,8 @@ class Shift:
     unsupported_mass: float
     mass_error: float
     unlogged_action_mass: float
+    unlogged_routes: float
+    routes_error: float
     details: dict[str, Any] = field(default_factory=dict)
 
 
@@ -56,6 +59,7 @@ class DataDistribution:
         self.ridges = sorted({*_SHOWN_RIDGES, self.ridge})
         self.logged_actions = ColumnSupport(data.actions, self.folds, exact=bool(data.action_space.count))
         self._columns = None if data.observation_space.count else ColumnSupport(data.observations, self.folds, False)
+        self.places = logged_places(data, self.folds)
         self.support: Support
         if model.dynamics == "table":
             self.support = PairSupport(cast(FiniteModel, model), data, self.folds)
@@ -82,7 +86,7 @@ class DataDistribution:
 
     def shift(self, occupancy: Occupancy, outside: Array | None = None) -> Shift:
         """`outside` marks the unsupported pairs, where the caller has judged them."""
-        model = self.model
+        model, routes = self.model, self.places.share_of_routes(occupancy) if self.places else (0.0, 0.0)
         if outside is None:
             occupancy = occupancy if self.support.exact else occupancy.thinned(_POLICY_ROWS)
             outside = self.outside(occupancy.observations, occupancy.actions)
@@ -96,7 +100,7 @@ class DataDistribution:
         unlogged = self.support.beyond(observations, actions) if self.support.exact else np.zeros_like(outside)
         details["least_covered"] = gaps.unlogged(self.data, occupancy, unlogged)
         if not counted.any():
-            return Shift(np.inf, 1.0, *masses, details | no_interval("No step of the policy is in the data."))
+            return Shift(np.inf, 1.0, *masses, *routes, details | no_interval("No step of the policy is in the data."))
 
         groups = np.zeros(len(counted), int)
         if occupancy.episodes is not None:
@@ -117,7 +121,7 @@ class DataDistribution:
         ratios, directions = condition.worst_directions(target, self.moment, self.ridge, gaps.EXAMPLES)
         projections = model.projections(observations, actions, directions)
         details["least_covered"] += gaps.along(self.data, replace(occupancy, weights=counted), ratios, projections)
-        return Shift(number, least, *masses, details)
+        return Shift(number, least, *masses, *routes, details)
 
 
 def by_ridge(ridges: list[float], numbers: list[float]) -> list[dict[str, float]]:

@@ -35,6 +35,7 @@ class Coverage:
             "condition_number": self.condition_limit,
             "unsupported_mass": self.floor.unsupported_mass + self._settings.mass_margin,
             "unlogged_action_mass": self._settings.unlogged_share,
+            "unlogged_routes": self._settings.mass_margin,
         }
         return [
             {"test": test, "value": value if math.isfinite(value) else None, "limit": limit}
@@ -73,4 +74,6 @@ class Coverage:
         chance = 3 / self._samples + self._settings.standard_errors * math.hypot(shift.mass_error, own.mass_error)
         limit = self.threshold * own.condition_number * (1 + 30 / self._samples)
         beyond = shift.least_condition_number > limit and not self.why_too_small()
+        strays = shift.unlogged_routes - own.unlogged_routes - self._settings.mass_margin - 3 / self._samples
+        beyond |= strays > self._settings.standard_errors * math.hypot(shift.routes_error, own.routes_error)
         return beyond or shift.unsupported_mass > own_mass + self._settings.mass_margin + chance

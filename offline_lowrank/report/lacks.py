@@ -27,6 +27,8 @@ def _failure(test: Fields) -> str:
     value, limit = test["value"], test["limit"]
     if test["test"] == "condition_number":
         return f"its Ĉ is {condition(test, 'value')}, over the limit of {number(limit)}"
+    if test["test"] == "unlogged_routes":
+        return f"{value:.0%} of its episodes pass a place that no logged route does, over the limit of {limit:.0%}"
     what = "are outside the data" if test["test"] == "unsupported_mass" else "take an action that was never logged"
     return f"{percent(value)} of its steps {what}, over the limit of {percent(limit)}"
 

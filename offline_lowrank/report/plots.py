@@ -52,7 +52,7 @@ def coverage_plot(result: Fields) -> str:
 
 
 def frontier_plot(result: Fields) -> str:
-    """The discounted return against Ĉ of the policies that stay in the data, and of the learned one wherever it goes."""
+    """The discounted return against Ĉ of the learned policy, and of the others that stay in the data."""
     figure, axes = _figure(3.3)
     points, best = shown(result), result["best_covered"]
     limit = result["coverage"]["threshold"] * (result["coverage"]["floor"]["condition_number"] or 1)

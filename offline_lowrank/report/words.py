@@ -203,7 +203,8 @@ def _plan(plan: Fields | None) -> list[str]:
     if plan and plan["kind"] == "chain":
         return [
             f"The reward is for reaching a goal about {plan['steps']:,.0f} steps away, so the policy follows the best "
-            f"logged routes through a chain of {plan['latents']} latents. Coverage is measured in the one-step model."
+            f"logged routes through a chain of {plan['latents']} latents. Ĉ is measured in the one-step model, "
+            "and a route is not covered if it passes a place that was never logged."
         ]
     return [f"The policy clones the logged behaviour, without planning. {plan['reason']}"] if plan else []
 

@@ -99,7 +99,7 @@ def _marked(points: list[dict[str, Any]], tie: float) -> list[dict[str, Any]]:
 
 
 def _best_covered(points: list[dict[str, Any]], tie: float) -> dict[str, Any]:
-    """By the undiscounted return, as suboptimality is. Of those that tie, the first: the learned policy, else a comparator."""
+    """By the undiscounted return, as suboptimality is. A tie goes to the learned policy, and else to a comparator."""
     if not (covered := [point for point in points if point["covered"]]):
         return {"best_covered": None, "best_covered_reason": "No policy with a known return is known to be covered."}
     most = max(point["suboptimality"] for point in covered)
