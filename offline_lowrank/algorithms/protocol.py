@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Context):
-    """The options of a fit. A `model` of None is chosen on held-out episodes. `cache` keeps fitted representations."""
+    """The options of a fit. A `model` of None is chosen on held-out episodes. `cache` keeps fitted representations.
+
+    A learner that `takes_seconds` trains for `seconds` on the clock, if given, in place of its number of steps.
+    """
 
     learner: "Learner"
     model: ModelFamily | None = None
@@ -27,6 +30,7 @@ class Config(Context):
     penalty: str = "both"
     history: int | Literal["auto"] = "auto"
     cache: Path | None = None
+    seconds: float | None = None
 
     @property
     def model_name(self) -> str:
@@ -36,6 +40,7 @@ class Config(Context):
         """As a result records it."""
         plain = {name: getattr(self, name) for name in ("alpha", "penalty", "history", "effort", "seed", "device")}
         changed = {"settings": json.loads(json.dumps(self.settings.changes))} if self.settings.changes else {}
+        plain |= {"seconds": self.seconds} if self.seconds and self.learner.takes_seconds else {}
         return {"algorithm": self.learner.name, "model": self.model_name} | plain | changed | self.learner.fields()
 
 
@@ -56,6 +61,11 @@ class Learner(ABC):
 
     takes_states: ClassVar[bool] = True
     """Whether it is given the preprocessed data, and gives a `LearnedPolicy` for that."""
+
+    @property
+    def takes_seconds(self) -> bool:
+        """Whether it keeps to a time limit."""
+        return False
 
     def check(self, data: Transitions, config: Config) -> None:
         """Raise `InputError` unless it can be fitted to the data."""

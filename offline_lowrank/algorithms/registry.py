@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
+from inspect import Parameter, signature
 from typing import Any
 
 from offline_lowrank.algorithms.preprocessing import outline
@@ -30,7 +31,10 @@ LEARNERS = Registry[Learner](
 
 @dataclass(frozen=True)
 class FunctionLearner(Learner):
-    """A user's function from data, a seed and `options` to a policy. `recorded` is how a result has those."""
+    """A user's function from data, a seed and `options` to a policy. `recorded` is how a result has those.
+
+    It is also given `report` and `seconds` if it has parameters of those names, which `options` do not fill.
+    """
 
     takes_states = False
     name: str
@@ -38,12 +42,34 @@ class FunctionLearner(Learner):
     options: Mapping[str, Any] = field(default_factory=dict)
     recorded: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def takes_seconds(self) -> bool:
+        return "seconds" in self._unfilled()
+
     def check(self, data: Transitions, config: Config) -> None:
-        """What it needs is not known."""
+        """What it needs of the data is not known, but its signature shows a mistyped or missing option."""
+        try:
+            signature(self.function).bind(data, config.seed, **self._keywords(config))
+        except TypeError as error:
+            raise InputError(f"The learner {self.name} cannot take data, a seed and its options: {error}.") from None
 
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit:
+        config.report.start()
         # It may change what it is given, and is then assessed on `data`.
-        return Fit(fitted_to(data, self.name, self.function(deepcopy(data), config.seed, **self.options)))
+        return Fit(fitted_to(data, self.name, self.function(deepcopy(data), config.seed, **self._keywords(config))))
+
+    def _unfilled(self) -> dict[str, Any]:
+        """The default of each parameter after the data and the seed that is no option."""
+        parameters = list(signature(self.function).parameters.values())[2:]
+        return {each.name: each.default for each in parameters if each.name not in self.options}
+
+    def _keywords(self, config: Config) -> dict[str, Any]:
+        defaults, offered = self._unfilled(), dict[str, Any]()
+        if defaults.get("report", False) in (None, Parameter.empty):  # with another default, it means something else
+            offered["report"] = config.report
+        if "seconds" in defaults and (config.seconds or defaults["seconds"] is Parameter.empty):
+            offered["seconds"] = config.seconds
+        return offered | dict(self.options)
 
     def fields(self) -> dict[str, Any]:
         return {"learner": self.name, "options": dict(self.recorded), "alpha": None, "penalty": None}

@@ -10,7 +10,7 @@ from offline_lowrank.algorithms.protocol import Config, Learner
 from offline_lowrank.algorithms.registry import LEARNERS, learner_of
 from offline_lowrank.api import names
 from offline_lowrank.api.names import Changes, Location, ModelChoice
-from offline_lowrank.context import EFFORTS, Context, Progress, silent
+from offline_lowrank.context import EFFORTS, Context, Progress, Reporter, silent
 from offline_lowrank.data.history import MAX_HISTORY
 from offline_lowrank.errors import InputError
 from offline_lowrank.models.registry import MODEL_CLASSES, model_family
@@ -50,6 +50,8 @@ def configure(
     alpha: float | Literal["auto", "theory"] = "auto",
     penalty: str = "both",
     history: int | Literal["auto"] = "auto",
+    seconds: float | None = None,
+    checkpoints: Location | None = None,
 ) -> Config:
     made = Settings(_checked_changes(settings or {}))
     learner, family = learner_of(algorithm, made), model_family(model, made)
@@ -65,10 +67,15 @@ def configure(
         raise InputError(
             f"history must be auto, or the number of observations in a state, 1 to {MAX_HISTORY}, not {history!r}."
         )
+    if seconds is not None and (
+        isinstance(seconds, bool) or not (isinstance(seconds, Real) and 0 < seconds < math.inf)
+    ):
+        raise InputError(f"seconds must be a finite number above 0, not {seconds!r}.")
     if device != "cpu":
         _check_device(device)
     # NumPy's scalars pass these checks, but cannot be written as JSON.
-    context = Context(seed=int(seed), effort=effort, device=device, settings=made, progress=progress)
+    report = Reporter(names.folder(checkpoints))
+    context = Context(seed=int(seed), effort=effort, device=device, settings=made, progress=progress, report=report)
     alpha = alpha if isinstance(alpha, str) else float(alpha)
     return Config(
         **vars(context),
@@ -78,6 +85,7 @@ def configure(
         penalty=penalty,
         history=history if history == "auto" else int(history),
         cache=names.folder(cache),
+        seconds=None if seconds is None else float(seconds),
     )
 
 
