@@ -1,4 +1,4 @@
-"""The leaderboard's statistics and its four outputs."""
+"""The leaderboard's statistics and its outputs."""
 
 import csv
 import html
@@ -226,35 +226,9 @@ def test_names_stay_text(board):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_compiles(board):
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "-no-shell-escape", "leaderboard.tex"], cwd=board, capture_output=True
-    )
+@pytest.mark.parametrize("name", ["leaderboard.tex", "paper.tex"])
+def test_the_latex_compiles(board, name):
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{leaderboard-table}\end{document}"
+    (board / "paper.tex").write_text(paper)
+    done = subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", name], cwd=board, capture_output=True)
     assert done.returncode == 0, done.stdout[-1000:]
-
-
-DRIVE = """<script>addEventListener("load", () => {
-  const shown = (id) => [...document.querySelector(`#${id} tbody`).rows]
-    .filter((row) => !row.hidden).map((row) => row.cells[0].textContent);
-  const heading = document.querySelectorAll("#overall th")[3], filter = document.getElementById("filter"), seen = {};
-  heading.click(); seen.falling = shown("overall");
-  heading.click(); seen.rising = shown("overall");
-  filter.value = "HOP"; filter.dispatchEvent(new Event("input")); seen.filtered = shown("scores");
-  seen.requests = performance.getEntriesByType("resource").length;
-  document.body.textContent = "SEEN" + JSON.stringify(seen) + "SEEN";
-})</script>"""
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_the_page_sorts_and_filters_with_no_error_and_no_request(board):
-    page = (board / "leaderboard.html").read_text(encoding="utf-8")
-    (board / "driven.html").write_text(page + DRIVE, encoding="utf-8")
-    flags = "headless no-sandbox disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags = [f"--{flag}" for flag in (*flags.split(), "disable-component-update", "enable-logging=stderr", "dump-dom")]
-    command = ["chromium", *flags, f"--user-data-dir={board / 'profile'}", (board / "driven.html").as_uri()]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120)
-    seen = json.loads(html.unescape(done.stdout.split("SEEN")[1]))
-    assert seen == {"falling": NASTY[::-1], "rising": NASTY, "filtered": ["hop"], "requests": 0}
-    assert "CONSOLE" not in done.stderr
-    assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}

@@ -1,7 +1,8 @@
 """Running jobs, each in a process of its own with one thread, here or on dask's workers.
 
 So a job gives the same numbers wherever it runs, N of them use N cores, and one that crashes takes no other with it.
-The `worker` is a module that is run with a folder, reads `job.json` there and writes `outcome.json`.
+The `worker` is a module that is run with a folder, reads `job.json` there and writes `outcome.json`, with
+whatever else is to be kept under `files`.
 """
 
 import json
@@ -18,12 +19,16 @@ from offline_lowrank.errors import InputError
 
 Job: TypeAlias = dict[str, Any]
 Outcome: TypeAlias = dict[str, Any]
-"""A result or, under `error` alone, why there is none."""
+"""A result or, under `error`, why there is none. `files` has the contents of what the job left, and of its output."""
+
+OUTPUT = "output.txt"
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 _TRIES = 3
+_MOST_OUTPUT = 10_000_000
+_SECONDS_TO_EXIT = 2
 
 
 def available_cores() -> int:
@@ -37,7 +42,7 @@ def run_job(
     for _ in range(_TRIES):
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
             Path(folder, "job.json").write_text(json.dumps(job))
-            command = [sys.executable, "-P", "-m", worker, folder]
+            command = [sys.executable, "-P", "-u", "-m", worker, folder]
             # Modules that a library generates then lie in the job's folder, and are not taken for the user's code.
             environment = os.environ | _ONE_THREAD | {"TMPDIR": folder}
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment) as process:
@@ -45,13 +50,15 @@ def run_job(
                 if stopped():
                     process.kill()
                 status = process.wait()
+            log.seek(max(log.seek(0, os.SEEK_END) - _MOST_OUTPUT, 0))
+            files = {OUTPUT: log.read()}
             if status == 0 and (path := Path(folder, "outcome.json")).exists():
-                return json.loads(path.read_bytes())
-            log.seek(0)
-            said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                files |= {each.name: each.read_bytes() for each in Path(folder, "files").glob("*")}
+                return json.loads(path.read_bytes()) | {"files": files}
         if stopped() or status >= 0:
             break
-    return {"error": f"The process ended with status {status}. {said}".strip()}
+    said = files[OUTPUT].decode(errors="replace").strip().rpartition("\n")[2]
+    return {"error": f"The process ended with status {status}. {said}".strip(), "files": files}
 
 
 def locally(worker: str, jobs: Sequence[Job], workers: int) -> Generator[tuple[int, Outcome], None, None]:
@@ -67,7 +74,17 @@ def locally(worker: str, jobs: Sequence[Job], workers: int) -> Generator[tuple[i
         stopped = True
         pool.shutdown(wait=False, cancel_futures=True)
         for process in list(running):
-            process.kill()
+            _stop(process)
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    """It is asked first, so that it can end a program that it started."""
+    assert process.stdin
+    process.stdin.close()
+    try:
+        process.wait(_SECONDS_TO_EXIT)
+    except subprocess.TimeoutExpired:
+        process.kill()
 
 
 def on_dask(worker: str, jobs: Sequence[Job], address: str) -> Generator[tuple[int, Outcome], None, None]:

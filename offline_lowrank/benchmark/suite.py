@@ -1,4 +1,4 @@
-"""A suite file, taken apart into cells: one for each dataset, algorithm and seed."""
+"""A suite file, taken apart into cells: one for each dataset, algorithm and seed, and for each trial of a sweep."""
 
 import difflib
 import hashlib
@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,21 @@ from typing import Any
 import numpy as np
 
 from offline_lowrank.algorithms.registry import LEARNERS
+from offline_lowrank.benchmark import sweeps
+from offline_lowrank.benchmark.labels import REPLICA
 from offline_lowrank.data.catalogue.families import FAMILIES
 from offline_lowrank.errors import InputError
 from offline_lowrank.parsing import parse_toml
 
 BUILT_IN = ("quick", "exact", "replicas", "core", *(family.name for family in FAMILIES if family.result != "none"))
 MAX_CELLS = 100_000
-_SUITE = {"datasets": list, "algorithms": list, "seeds": list, "episodes": int, "threshold": int | float}
+FILES = ".files"
+"""The suffix of the folder beside a cell's result."""
+
+_PROTOCOL = {"episodes": int, "curve_episodes": int, "threshold": int | float}
+_SUITE = {"datasets": list, "algorithms": list, "seeds": list, "seconds": int | float} | _PROTOCOL
 _ENTRY = {"name": str, "seeds": list}
+_LABELS = {"family": str, "origin": str}
 _DATASET = _ENTRY | {
     "source": str,
     "columns": dict | list | str,
@@ -29,27 +36,40 @@ _DATASET = _ENTRY | {
     "env_kwargs": dict,
     "references": list,
     "compare": list,
+    **_LABELS,
 }
 _ALGORITHM = _ENTRY | dict.fromkeys(("algorithm", "model", "penalty", "effort", "device", "learner"), str)
 _OPTIONS = {"history": int | str, "alpha": int | float | str, "gamma": int | float, "options": dict, "settings": dict}
+_OPTIONS |= {"seconds": int | float, "sweep": dict | list, "command": list, "check": str}
 
 
 @dataclass(frozen=True)
 class Cell:
-    """`task` and `method` are arguments of `run`, but for a user's `learner` with its `options`."""
+    """`task` and `method` are arguments of `run`, but for a user's `learner` or `command` with its `options`.
+
+    `trial` is its label in its algorithm's sweep. The `default` is the algorithm as written, and may be a trial too.
+    """
 
     dataset: str
     algorithm: str
     seed: int
     task: Mapping[str, Any]
     method: Mapping[str, Any]
+    trial: str | None = None
+    default: bool = True
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def place(self) -> dict[str, Any]:
-        return {"dataset": self.dataset, "algorithm": self.algorithm, "seed": self.seed}
+        swept = {} if self.trial is None else {"trial": self.trial, "default": self.default}
+        return {"dataset": self.dataset, "algorithm": self.algorithm, "seed": self.seed} | swept
+
+    @property
+    def title(self) -> str:
+        return self.algorithm if self.default else f"{self.algorithm} ({self.trial})"
 
     def path(self, folder: Path) -> Path:
-        return folder / file_name(self.dataset) / f"{file_name(self.algorithm)}-{self.seed}.json"
+        return folder / file_name(self.dataset) / f"{file_name(self.title)}-{self.seed}.json"
 
 
 def file_name(name: str) -> str:
@@ -62,15 +82,17 @@ def read_suite(source: str | Mapping[str, Any], data: Sequence[Path]) -> list[Ce
     """Algorithm by algorithm, so that a dataset's later cells can reuse the representation from its first."""
     document, beside = (_from_mapping(source), []) if isinstance(source, Mapping) else _from_file(source)
     suite, folders = _checked(document, _SUITE, "The suite"), [*data, *beside]
-    protocol = {key: suite[key] for key in ("episodes", "threshold") if key in suite}
+    protocol = {key: suite[key] for key in _PROTOCOL if key in suite}
+    timed = {key: suite[key] for key in ("seconds",) if key in suite}
     datasets = _by_name([_dataset(entry, folders) | protocol for entry in suite.get("datasets", ())], "dataset")
-    algorithms = _by_name([_algorithm(entry) for entry in suite.get("algorithms", ["rep-lcb"])], "algorithm")
+    entries = [timed | _algorithm(entry, beside) for entry in suite.get("algorithms", ["rep-lcb"])]
+    methods = [each for entry in _by_name(entries, "algorithm").values() for each in _swept(entry)]
     seeds = _seeds(suite, [0])
-    if len(datasets) * len(algorithms) * len(seeds) > MAX_CELLS:
+    if len(datasets) * len(methods) * len(seeds) > MAX_CELLS:
         raise InputError(f"The suite has more than the limit of {MAX_CELLS:,} cells.")
     return [
-        Cell(dataset, algorithm, seed, _arguments(task), _arguments(method))
-        for algorithm, method in algorithms.items()
+        Cell(dataset, method["name"], seed, _arguments(task), _arguments(method), trial, default, _labels(task))
+        for method, trial, default in methods
         for dataset, task in datasets.items()
         for seed in _seeds(method, _seeds(task, seeds))
     ]
@@ -125,6 +147,8 @@ def _dataset(entry: Any, folders: Sequence[Path]) -> dict[str, Any]:
     fields = _checked({"source": entry} if isinstance(entry, str) else entry, _DATASET, "A dataset")
     if "source" not in fields:
         raise InputError("Each dataset of a suite needs a source.")
+    if fields.get("origin", REPLICA) != REPLICA:
+        raise InputError(f'A dataset\'s origin can only be "{REPLICA}". It is called official where its size matches.')
     found = {"source": located(fields["source"]), "compare": [located(name) for name in fields.get("compare", ())]}
     return {"name": fields["source"]} | fields | found
 
@@ -134,17 +158,49 @@ def _is_stored(folder: Path) -> bool:
     return any(os.path.exists(folder / name) for name in ("data", "metadata.json", "policy.json"))
 
 
-def _algorithm(entry: Any) -> dict[str, Any]:
+def _algorithm(entry: Any, beside: Sequence[Path] = ()) -> dict[str, Any]:
     if isinstance(entry, str):
         entry = {"learner" if ":" in entry else "algorithm": entry}
     fields = _checked(entry, _ALGORITHM | _OPTIONS, "An algorithm")
-    if "learner" in fields and (own := {"algorithm", "alpha", "penalty"} & set(fields)):
+    is_own = "learner" in fields or "command" in fields
+    if "command" in fields:
+        fields = fields | {"command": _command(fields, beside)}
+    elif "check" in fields:
+        raise InputError("check is for a command.")
+    if is_own and (own := {"algorithm", "alpha", "penalty"} & set(fields)):
         raise InputError(f"A learner of your own takes its settings under options, and no {own.pop()}.")
-    if "options" in fields and "learner" not in fields:
+    if "options" in fields and not is_own:
         raise InputError("options are for a learner of your own.")
-    if "learner" not in fields and fields.get("name") in list(LEARNERS):
+    if not is_own and fields.get("name") in list(LEARNERS):
         fields.setdefault("algorithm", fields["name"])
     return {"name": fields.get("learner") or fields.get("algorithm", "rep-lcb")} | fields
+
+
+def _command(fields: Mapping[str, Any], beside: Sequence[Path]) -> list[str]:
+    """A word that names a file, beside the suite or in the working folder, becomes its absolute path."""
+    words = fields["command"]
+    if "learner" in fields or "name" not in fields or not words or not all(isinstance(word, str) for word in words):
+        raise InputError("A command is a list of strings. It needs a name, and stands in place of a learner.")
+
+    def located(word: str) -> str:
+        paths = (os.path.abspath(folder / os.path.expanduser(word)) for folder in (*beside, Path()))
+        return next(filter(os.path.isfile, paths), word)
+
+    return list(map(located, words))
+
+
+def _swept(entry: dict[str, Any]) -> list[tuple[dict[str, Any], str | None, bool]]:
+    """Each method that an algorithm stands for, with its trial's label and whether it is the default."""
+    default = {key: value for key, value in entry.items() if key != "sweep"}
+    trials = sweeps.trials(default, entry["sweep"]) if "sweep" in entry else {}
+    alone = [] if default in trials.values() else [(default, None, True)]
+    for trial in trials.values():
+        _algorithm(dict(trial))
+    return [*alone, *((trial, label, trial == default) for label, trial in trials.items())]
+
+
+def _labels(entry: Mapping[str, Any]) -> dict[str, str]:
+    return {key: entry[key] for key in _LABELS if key in entry}
 
 
 def _checked(entry: Any, kinds: Mapping[str, Any], what: str) -> dict[str, Any]:
@@ -177,4 +233,4 @@ def _seeds(entry: Mapping[str, Any], default: list[int]) -> list[int]:
 
 
 def _arguments(entry: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in entry.items() if key not in _ENTRY}
+    return {key: value for key, value in entry.items() if key not in _ENTRY and key not in _LABELS}

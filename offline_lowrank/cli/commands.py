@@ -63,18 +63,21 @@ def _bench(out: Path, **keywords: Any) -> None:
     cells = _call("bench", out=out, **keywords)
     for cell in cells:
         if cell["status"] == "failed":
-            typer.echo("Failed: {algorithm} on {dataset}, seed {seed}: {error}".format(**cell), err=True)
+            title = cell["algorithm"] + (f" ({cell['trial']})" if "trial" in cell else "")
+            typer.echo(f"Failed: {title} on {cell['dataset']}, seed {cell['seed']}: {cell['error']}", err=True)
+            typer.echo(f"  Its output and traceback: {cell['files']}", err=True)
     counts = Counter(cell["status"] for cell in cells)
     typer.echo(f"{out}: {counts['done']} cells run, {counts['kept']} kept, {counts['failed']} failed")
     raise typer.Exit(int(counts["failed"] > 0))
 
 
-def _leaderboard(results: list[Path], out: Path) -> None:
-    from offline_lowrank.report.leaderboard.tables import tables
+def _leaderboard(results: list[Path], out: Path, **keywords: Any) -> None:
+    from offline_lowrank.report.leaderboard.tables import evidence, tables
 
-    overall = tables(offline_lowrank.leaderboard(results, out))[0]
+    overall = tables(board := offline_lowrank.leaderboard(results, out, **keywords))[0]
     rows = [[f"{text.main} ({text.detail})" if text.detail else text.main for text in row] for row in overall.rows]
     _terminal().print_table([overall.headings, *rows])
+    typer.echo(" ".join(evidence(board)))
     typer.echo(f"Leaderboard: {out / 'leaderboard.html'}")
 
 
@@ -164,9 +167,11 @@ _command(
 _command(
     "leaderboard",
     "Write a leaderboard as HTML, Markdown, LaTeX and CSV.",
-    "results out",
+    "results out tensorboard",
     _leaderboard,
     out=Path("lowrank-leaderboard"),
+    algorithms=several(str, "--algorithm", "NAME", "Only these, in this order."),
+    datasets=several(str, "--dataset", "NAME", "Only these datasets or families, in this order."),
 )
 _command(
     "export",

@@ -107,6 +107,7 @@ OPTIONS = {
     "workers": option(int | None, "N", "Cells at a time, one core each. Default: the cores, up to 8."),
     "scheduler": option(str | None, "ADDRESS", "Run on this dask.distributed scheduler."),
     "results": argument(list[Path], "DIR...", "Folders of results, and CSV files of scores."),
+    "tensorboard": option(Path | None, "DIR", "Also write the learning curves here, for TensorBoard."),
     "folder": argument(Path, "DIR", "A folder that run wrote."),
     "text": argument(str, "[TEXT]", "Only this family, or ids that contain this.", ""),
     "local": switch("--local", "Only those on this machine."),

@@ -4,14 +4,25 @@
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from offline_lowrank.arrays import Array
-from offline_lowrank.statistics import LEVEL
+from offline_lowrank.statistics import LEVEL, Estimate, sample_mean
 
 _RESAMPLES = 2000
 _TRIM = 0.25
+
+
+def over_seeds(values: Array) -> dict[str, Any]:
+    """On one dataset: the mean and, with two or more runs, the sample standard deviation and Student's interval."""
+    interval = sample_mean(values).interval()
+    return {
+        "mean": float(values.mean()),
+        "std": interval and float(values.std(ddof=1)),
+        "interval": interval and [*interval],
+    }
 
 
 def interquartile_mean(scores: Sequence[Array]) -> float:
@@ -33,6 +44,14 @@ def stratified_interval(scores: Sequence[Array]) -> tuple[float, float] | None:
     resampled = np.hstack([rng.choice(runs, (_RESAMPLES, len(runs))) for runs in scores])
     low, high = np.quantile(_trimmed(resampled, _weights(scores)), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return float(low), float(high)
+
+
+def mean_interval(scores: Sequence[Array]) -> tuple[float, float] | None:
+    """Student's interval of the mean over datasets, with Welch's degrees of freedom. None if a dataset has one run."""
+    total = Estimate(0.0, 0.0)
+    for runs in scores:
+        total -= sample_mean(-runs / len(scores))
+    return total.interval()
 
 
 def performance_profile(scores: Sequence[Array], thresholds: Array) -> Array:

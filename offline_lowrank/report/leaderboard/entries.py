@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from offline_lowrank.benchmark.labels import BUILT_IN, family_of
 from offline_lowrank.data.origin import References
 from offline_lowrank.files import check_version, malformed, read_json
 from offline_lowrank.workflows.summary import FORMAT_VERSION
@@ -15,7 +16,11 @@ _NO_POLICY = "best tenth"  # the luckiest episodes' mean is no policy's value, t
 
 @dataclass(frozen=True)
 class Entry:
-    """One run. `version` tells datasets of one name apart, by their rows and by how policies were scored."""
+    """One run. `version` tells datasets of one name apart, by their rows and by how policies were scored.
+
+    A `trial` of a sweep counts as its algorithm's run only if it is the `default`. An entry with a `count` is the
+    mean of that many runs. `labels` are its dataset's family and origin, as far as its source gives them.
+    """
 
     dataset: str
     algorithm: str
@@ -28,6 +33,11 @@ class Entry:
     seconds: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
     references: References | None = None
+    trial: str | None = None
+    default: bool = True
+    labels: dict[str, str] = field(default_factory=dict)
+    std: float | None = None
+    count: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,9 +56,11 @@ def read_result(path: Path) -> list[Entry]:
     check_version(result, FORMAT_VERSION, path)
     with malformed(path):
         if result["kind"] == "plan":
-            return [Entry(*_place(cell), path, "missing") for cell in result["cells"]]
+            cells = (cell | result.get("datasets", {}).get(cell["dataset"], {}) for cell in result["cells"])
+            return [Entry(*_place(cell), path, "missing", **_role(cell)) for cell in cells]
         if result["kind"] == "failure":
-            return [Entry(*_place(result["cell"]), path, "failed", details={"error": str(result["error"])})]
+            failure = {"error": str(result["error"]), **_curves(result)}
+            return [Entry(*_place(result["cell"]), path, "failed", details=failure, **_role(result["cell"]))]
         alone = {
             "dataset": result["dataset"]["name"],
             "algorithm": result["algorithm"],
@@ -58,22 +70,46 @@ def read_result(path: Path) -> list[Entry]:
         protocol = [env.get(key) for key in ("id", "kwargs", "step_limit")] + [
             f"{scale.get(end, 0):.5g}" for end in ("random", "expert")
         ]
+        offline = bool(result.get("estimator"))  # an estimate from the data is no result
         comparators = [
             {"name": str(row["name"]), **_coverage(row)}
-            | {"suboptimality": None if row["name"] == _NO_POLICY else finite(row["suboptimality"])}
+            | {"suboptimality": None if offline or row["name"] == _NO_POLICY else finite(row["suboptimality"])}
             for row in result["comparators"]
         ]
-        details = {"comparators": comparators, **_coverage(result["coverage"]["learned_policy"])}
+        details = {"comparators": comparators, **_coverage(result["coverage"]["learned_policy"]), **_curves(result)}
+        if (estimate := finite(result.get("offline_estimate"))) is not None:
+            details["offline_estimate"] = estimate, result["offline_estimate_interval"]
         for key, name in (("score", "normalized_score"), ("mean_return", "mean_return")):
             ends = result.get(f"{name}_interval") if result["value_source"] != "exact" else None
             details[f"{key}_interval"] = ends and [float(end) for end in ends]
         score, mean_return, seconds = (
             finite(result[key]) for key in ("normalized_score", "mean_return", "fit_seconds")
         )
+        score, mean_return = (None, None) if offline else (score, mean_return)
         version = json.dumps([result["dataset"]["fingerprint"], protocol])
         references = References(float(scale["random"]), float(scale["expert"]), str(path)) if scale else None
-        place = _place(result.get("cell", alone))
-        return [Entry(*place, path, "done", version, score, mean_return, seconds, details, references)]
+        cell, data_format = result.get("cell", alone), result["dataset"].get("format")
+        found = {"family": family_of(env.get("id") or cell["dataset"], data_format)}
+        role = _role(found | ({"origin": BUILT_IN} if data_format == BUILT_IN else {}) | cell)
+        return [Entry(*_place(cell), path, "done", version, score, mean_return, seconds, details, references, **role)]
+
+
+def _role(cell: dict[str, Any]) -> dict[str, Any]:
+    swept = {"trial": str(cell["trial"]), "default": bool(cell["default"])} if "trial" in cell else {}
+    return swept | {"labels": {key: str(cell[key]) for key in ("family", "origin") if key in cell}}
+
+
+def _curves(result: dict[str, Any]) -> dict[str, Any]:
+    curves = result.get("curves", {})
+    keys = {"seconds": "seconds", "score": "normalized_score", "mean_return": "mean_return"}
+    points = [
+        {"step": int(point["step"])} | {key: finite(point[name]) for key, name in keys.items()}
+        for point in curves.get("policies", ())
+    ]
+    losses = {
+        name: [[int(step), finite(value)] for step, value in pairs] for name, pairs in curves.get("losses", {}).items()
+    }
+    return {"curve": points, "losses": {name: pairs for name, pairs in losses.items() if pairs}}
 
 
 def _coverage(row: dict[str, Any]) -> dict[str, Any]:

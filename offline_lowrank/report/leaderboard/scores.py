@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from offline_lowrank.report.leaderboard.entries import Entry, finite
 from offline_lowrank.report.leaderboard.spellings import folded
 
 _ALIASES = {"normalized_score": "score", "normalised_score": "score", "mean": "score", "mean_return": "return"}
+_LABELS = ["dataset", "algorithm", "source", "sweep_trial", "sweep_default"]
 _CHECKPOINT = (
     r"((global|total|num|n|train|training|gradient|grad|env|time)_?)?"
     r"(step|timestep|epoch|iteration|iter|update|checkpoint|ckpt)s?"
@@ -49,17 +51,27 @@ def _check_columns(table: Path | str, names: Sequence[str]) -> None:
 
 
 def _entries(frame: pd.DataFrame, commas: bool, table: Path | str) -> list[Entry]:
-    """A row with a `source` was published elsewhere. One without a score or a return is a failed run."""
+    """A row with a `source` was published elsewhere. One without a score or a return is a failed run.
+
+    One with a `mean` and an `n`, and no seed, sums up that many runs.
+    """
+    has_means = "mean" in map(plain, frame.columns)
     frame = frame.rename(columns=_known).dropna(how="all")
     values = {
         key: numbers(frame[key], commas, blanks=True).astype(float) if key in frame else np.full(len(frame), np.nan)
         for key in ("seed", "score", "return", "fit_seconds")
     }
-    labels = frame.loc[:, ~frame.columns.duplicated()].reindex(columns=["dataset", "algorithm", "source"])
+    spreads = {
+        key: numbers(frame[key], commas, blanks=True).astype(float)
+        if has_means and key in frame
+        else np.full(len(frame), np.nan)
+        for key in ("std", "n")
+    }
+    labels = frame.loc[:, ~frame.columns.duplicated()].reindex(columns=_LABELS)
     entries: list[Entry] = []
     runs: dict[Any, list[Any]] = defaultdict(list)
     texts: list[list[str]] = labels.astype(object).fillna("").map(lambda value: str(value).strip()).to_numpy().tolist()
-    for row, (dataset, algorithm, source) in enumerate(texts):
+    for row, (dataset, algorithm, source, trial, default) in enumerate(texts):
         if not (dataset and algorithm) or any(column.ndim > 1 or np.isinf(column[row]) for column in values.values()):
             raise InputError(
                 f"Row {row} of {table} lacks its dataset or algorithm, or holds an infinite value or a list."
@@ -67,10 +79,24 @@ def _entries(frame: pd.DataFrame, commas: bool, table: Path | str) -> list[Entry
         seed, score, mean_return, seconds = (finite(column[row]) for column in values.values())
         status = "published" if source else "failed" if score is None and mean_return is None else "done"
         place = dataset, algorithm, row if seed is None else int(seed)
-        entries.append(Entry(*place, source or table, status, None, score, mean_return, seconds))
-        runs[folded(dataset), folded(algorithm), seed, source].append(row)
+        entry = Entry(*place, source or table, status, None, score, mean_return, seconds, {"seeded": seed is not None})
+        if trial:
+            entry = replace(entry, trial=trial, default=default.casefold() == "true")
+        if seed is None and score is not None:
+            entry = _summary(entry, spreads["std"][row], spreads["n"][row], f"Row {row} of {table}")
+        entries.append(entry)
+        runs[folded(dataset), folded(algorithm), seed, source, trial].append(row)
     steps = frame.loc[:, frame.columns.str.fullmatch(_CHECKPOINT)]
     return [entries[row] for rows in runs.values() for row in _last_checkpoint(rows, steps, commas, table)]
+
+
+def _summary(entry: Entry, std: Any, count: Any, what: str) -> Entry:
+    """Without an `n`, a deviation may be over one run's episodes, so it is kept only for what was published."""
+    if np.ndim(std) or np.ndim(count) or std < 0 or np.isinf(std) or count < 1 or np.isinf(count) or count % 1 > 0:
+        raise InputError(f"{what} needs a std from 0 up, and an n that is a whole number from 1 up.")
+    if np.isnan(count):
+        return replace(entry, std=finite(std)) if entry.status == "published" else entry
+    return replace(entry, std=finite(std), count=int(count))
 
 
 def _last_checkpoint(rows: list[int], steps: pd.DataFrame, commas: bool, table: Path | str) -> list[int]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from offline_lowrank.benchmark.suite import FILES
 from offline_lowrank.data.catalogue import d4rl_ids as catalogue
 from offline_lowrank.data.origin import References
 from offline_lowrank.errors import InputError
@@ -42,6 +43,7 @@ def gathered(sources: Sequence[Any]) -> Gathered:
     cited = [_scored(entry, references) for entry in entries if entry.status == "published"]
     published = [
         {"dataset": entry.dataset, "algorithm": entry.algorithm, "source": entry.source, "score": entry.score}
+        | {"std": entry.std, "n": entry.count, "given": True}
         for entry in cited
     ]
     scored = {run.dataset for run in runs if run.score is not None}
@@ -50,13 +52,13 @@ def gathered(sources: Sequence[Any]) -> Gathered:
 
 
 def _files(source: Path) -> Iterator[Path]:
-    """In a folder only result files are read. A table has to be named."""
+    """In a folder only result files are read. A table has to be named, and so has a cell's own folder."""
     if source.is_file():
         yield source.resolve()
     elif not source.is_dir():
         raise InputError(f"{source} does not exist.")
     for folder, children, names in os.walk(source.resolve()):
-        children[:] = sorted(name for name in children if not name.startswith("."))
+        children[:] = sorted(name for name in children if not name.startswith(".") and not name.endswith(FILES))
         yield from (Path(folder, name) for name in sorted(names) if name.endswith(".json") and not name.startswith("."))
 
 
@@ -82,7 +84,8 @@ def _corl(datasets: set[str]) -> list[dict[str, Any]]:
     names = {folded(name) for dataset in datasets for name in (dataset, f"{dataset}-v2")}
     text = resources.files("offline_lowrank.report.leaderboard").joinpath("published.csv").read_text(encoding="utf-8")
     return [
-        {key: row[key] for key in ("dataset", "algorithm", "source")} | {"score": float(row["mean"])}
+        {key: row[key] for key in ("dataset", "algorithm", "source")}
+        | {"score": float(row["mean"]), "std": float(row["std"]) if row["std"] else None, "n": None, "given": False}
         for row in csv.DictReader(text.splitlines())
         if folded(row["dataset"]) in names
     ]

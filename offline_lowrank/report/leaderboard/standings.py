@@ -2,53 +2,85 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from offline_lowrank.arrays import Array
+from offline_lowrank.benchmark.labels import UNVERIFIED, family_of
 from offline_lowrank.errors import InputError
-from offline_lowrank.report.leaderboard import aggregates
+from offline_lowrank.report.leaderboard import aggregates, overall, sweeps
 from offline_lowrank.report.leaderboard.entries import Entry, Gathered
-from offline_lowrank.statistics import sample_mean
+from offline_lowrank.report.leaderboard.selection import selected
+from offline_lowrank.report.leaderboard.spellings import folded
+from offline_lowrank.statistics import Estimate
 
 _PRECEDENCE = ("missing", "failed", "done")
-_THRESHOLDS = 81
-GAPS = {"failed": "failed", "missing": "missing", "unscored": "without a score"}
 
 
-def standings(gathered: Gathered) -> dict[str, Any]:
-    """An algorithm is ranked only if it has every planned run on every scored dataset, so a gap cannot help it."""
+def standings(gathered: Gathered, algorithms: Sequence[str] = (), datasets: Sequence[str] = ()) -> dict[str, Any]:
+    """`algorithms` and `datasets` select and order. Without them, algorithms are in the order of their ranks."""
+    entries = list(_versioned(_of_planned_trials(gathered.runs)))
+    labels: dict[str, dict[str, str]] = {}
+    for run in sorted(entries, key=lambda run: run.status == "missing"):  # a plan is newer than its results
+        labels.setdefault(run.dataset, {"family": family_of(run.dataset), "origin": UNVERIFIED}).update(run.labels)
     grid: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
-    for run in _distinct(_versioned(gathered.runs)):
+    for run in _distinct(entries):
         grid[run.dataset][run.algorithm].append(run)
-    names = sorted({algorithm for row in grid.values() for algorithm in row})
-    datasets = [_dataset(name, row, names) for name, row in grid.items()]
-    scored = [dataset for dataset in datasets if dataset["scale"] == "score"]
-    algorithms = [_algorithm(name, scored, grid) for name in names]
-    algorithms.sort(key=lambda row: (row["gaps"], -(row["interquartile_mean"] or 0), row["name"]))
-    ranked = [row for row in algorithms if row["interquartile_mean"] is not None]
-    for row in ranked:
-        row["rank"] = 1 + sum(other["interquartile_mean"] > row["interquartile_mean"] + 1e-9 for other in ranked)
-    summary = {
-        "algorithms": algorithms,
-        "datasets": datasets,
-        "published": gathered.published,
-        "merged": gathered.merged,
-    }
-    if not ranked:
-        return summary | {"profile_thresholds": []}
+    ours = sorted({algorithm for row in grid.values() for algorithm in row})
+    cited = [row["algorithm"] for row in gathered.published if row["given"]]
+    asked = selected(algorithms, dict.fromkeys(ours + cited), "algorithm")
+    names = [name for name in ours if not algorithms] or _among(asked, ours)
+    kept = selected(datasets, {name: labels[name]["family"] for name in grid}, "dataset")
+    rows = [_dataset(name, grid[name], names) | labels[name] for name in kept]
 
-    scores = [[np.array(dataset["cells"][row["name"]]["values"]) for dataset in scored] for row in ranked]
-    pooled = np.concatenate([runs for each in scores for runs in each])
-    thresholds = np.linspace(max(min(pooled.min(), 0), -25), max(pooled.max(), 100), _THRESHOLDS)
-    chances = np.mean([aggregates.improvement_chances(runs) for runs in zip(*scores, strict=True)], axis=0)
-    for row, own, against in zip(ranked, scores, chances, strict=True):
-        row["profile"] = aggregates.performance_profile(own, thresholds).tolist()
-        row["improvement"] = {other["name"]: float(chance) for other, chance in zip(ranked, against, strict=True)}
-    return summary | {"profile_thresholds": thresholds.tolist()}
+    scored = overall.headline(rows)
+    ranking = overall.ranking(names, scored)
+    if not algorithms:
+        ranking.sort(key=lambda row: (row["gaps"], -(row["interquartile_mean"] or 0), row["name"]))
+    names, shown = [row["name"] for row in ranking], {folded(each) for name in kept for each in (name, f"{name}-v2")}
+    published = [row for row in gathered.published if not datasets or folded(row["dataset"]) in shown]
+    return {
+        "algorithms": ranking,
+        "datasets": rows,
+        "headline": [dataset["name"] for dataset in scored],
+        "families": overall.families(names, rows),
+        "runs": [_run(run) for dataset in kept for name in names for run in grid[dataset][name] if not run.count],
+        "left_out": {"algorithm": len(ours) - len(names), "dataset": len(grid) - len(kept)},
+        "published": [row for row in published if not row["given"] or folded(row["algorithm"]) in map(folded, asked)],
+        "merged": gathered.merged,
+        "profile_thresholds": overall.compared([row for row in ranking if row["rank"]], scored),
+    }
+
+
+def _among(asked: list[str], ours: list[str]) -> list[str]:
+    if not (names := [name for name in asked if name in ours]):
+        raise InputError(f"Those algorithms were only published elsewhere. Also select one of {', '.join(ours)}.")
+    return names
+
+
+def _of_planned_trials(runs: list[Entry]) -> list[Entry]:
+    """A trial that its suite no longer lists has left its file behind, and is no part of the sweep."""
+    planned = defaultdict(set)
+    for run in runs:
+        if run.status == "missing":
+            planned[run.dataset, run.algorithm].add(run.trial)
+    current = []
+    for run in runs:
+        if run.trial in planned.get((run.dataset, run.algorithm), [run.trial]):
+            current.append(run)
+        elif run.default:
+            current.append(replace(run, trial=None))
+    return current
+
+
+def _run(run: Entry) -> dict[str, Any]:
+    keys = ("dataset", "algorithm", "trial", "default", "status", "score", "mean_return", "seconds")
+    details: dict[str, Any] = {"error": None, "curve": [], "losses": {}}
+    fields = {key: getattr(run, key) for key in keys} | {"seed": run.seed if run.details.get("seeded", True) else None}
+    return fields | {key: run.details.get(key, nothing) for key, nothing in details.items()}
 
 
 def _versioned(runs: list[Entry]) -> Iterable[Entry]:
@@ -69,13 +101,13 @@ def _versioned(runs: list[Entry]) -> Iterable[Entry]:
                 f"{run.source} has results for {run.dataset}, of which there are {len(named)} versions here."
             )
         else:
-            yield from (replace(run, dataset=name) for name in named.values())
+            yield from (replace(run, dataset=name, labels={}) for name in named.values())
 
 
 def _distinct(runs: Iterable[Entry]) -> Iterable[Entry]:
-    kept: dict[tuple[str, str, int], Entry] = {}
+    kept: dict[tuple[Any, ...], Entry] = {}
     for run in runs:
-        earlier = kept.setdefault(place := (run.dataset, run.algorithm, run.seed), run)
+        earlier = kept.setdefault(place := (run.dataset, run.algorithm, run.seed, run.default or run.trial), run)
         if earlier.status == run.status == "done" and (earlier.score, earlier.mean_return) != (
             run.score,
             run.mean_return,
@@ -93,37 +125,68 @@ def _dataset(name: str, row: dict[str, list[Entry]], algorithms: list[str]) -> d
     # With no finished run the scale is unknown, and the gap must count.
     scale = "score" if not done or any(run.score is not None for run in done) else "mean_return"
     seen = defaultdict(list)
-    for run in done:
+    for run in (run for run in done if run.default):
         for comparator in run.details.get("comparators", ()):
             seen[comparator["name"]].append(comparator)
     comparators = [{"name": label} | _coverage(each) for label, each in seen.items()]
     covered = {comparator["name"] for comparator in comparators if comparator["covered"]}
     cells = {algorithm: _cell(row.get(algorithm, []), scale, covered) for algorithm in algorithms}
+    _mark_best(list(cells.values()))
     return {"name": name, "scale": scale, "comparators": comparators, "cells": cells}
 
 
-def _cell(runs: list[Entry], scale: str, covered: set[str]) -> dict[str, Any]:
-    """The interval is over seeds or, with one seed, over its episodes.
+def _mark_best(cells: list[dict[str, Any]]) -> None:
+    """Among those with a mean. An interval over one seed's episodes does not count, and nor does a cell with gaps."""
+    rivals = [cell for cell in cells if cell["mean"] is not None]
+    if len(rivals) > 1 and all(cell["seeds"] > 1 for cell in rivals):
+        first, *others = sorted(rivals, key=lambda cell: -cell["mean"])
+        first["best"] = not first["gaps"] and all(
+            overall.is_apart(first["interval"], each["interval"]) for each in others
+        )
 
-    `covered` is null where no run was `assessed`, and where the data was too small to judge.
-    """
-    done = [run for run in runs if getattr(run, scale) is not None]
+
+def _figures(done: list[Entry], scale: str) -> dict[str, Any]:
+    """The interval is over seeds or, with one seed, over its episodes."""
     values: Array = np.array([getattr(run, scale) for run in done])
+    seconds = [run.seconds for run in done]
+    figures = aggregates.over_seeds(values) | {
+        "seconds": None if None in seconds else float(np.mean(np.array(seconds)))
+    }
+    if summary := next((run for run in done if run.count), None):
+        if len(done) > 1:
+            raise InputError(
+                f"{summary.source} gives a mean of {summary.algorithm}'s runs on {summary.dataset}, and there are "
+                "other results for the two. Remove one, or name them apart."
+            )
+        std, count = summary.std, summary.count or 1
+        ends = (
+            Estimate(float(values[0]), std**2 / count, count - 1).interval() if std is not None and count > 1 else None
+        )
+        return figures | {"std": std, "interval": ends and list(ends), "seeds": count, "summarised": count > 1}
+    return figures | ({} if len(done) > 1 else {"interval": done[0].details.get(f"{scale}_interval")})
+
+
+def _cell(entries: list[Entry], scale: str, covered: set[str]) -> dict[str, Any]:
+    """`covered` is null where no run was `assessed`, and where the data was too small to judge."""
+    runs, trials = [run for run in entries if run.default], [run for run in entries if run.trial is not None]
+    done = [run for run in runs if getattr(run, scale) is not None]
     failed = [run for run in runs if run.status == "failed"]
     cell: dict[str, Any] = {
-        "values": values.tolist(),
+        "values": [getattr(run, scale) for run in done],
+        "seeds": len(done),
         "failed": len(failed),
         "missing": sum(run.status == "missing" for run in runs) if runs else 1,
         "unscored": sum(run.status == "done" for run in runs) - len(done),
         "assessed": any("comparators" in run.details for run in runs),
+        "sweep": sweeps.sweep(trials, scale) if trials else None,
     }
+    cell |= {"gaps": sum(cell[kind] for kind in overall.GAPS), "best": False, "summarised": False}
     cell["errors"] = sorted({run.details["error"] for run in failed if "error" in run.details})
-    cell |= dict.fromkeys(("mean", "interval", "suboptimality", "covered", "condition_number"))
+    cell |= dict.fromkeys(("mean", "std", "interval", "seconds", "suboptimality", "covered", "condition_number"))
     if assessed := [run.details for run in runs if "comparators" in run.details]:
         cell |= _coverage(assessed)
     if done:
-        interval = sample_mean(values).interval() if len(done) > 1 else done[0].details.get(f"{scale}_interval")
-        cell |= {"mean": float(values.mean()), "interval": interval and list(interval)}
+        cell |= _figures(done, scale)
     gaps = defaultdict(list)
     for row in (row for details in assessed for row in details["comparators"]):
         if row["name"] in covered and row["suboptimality"] is not None:
@@ -141,19 +204,3 @@ def _coverage(rows: list[dict[str, Any]]) -> dict[str, Any]:
         "condition_number": median if median < np.inf else None,
         "covered": 2 * sum(verdicts) > len(verdicts) if 2 * len(verdicts) > len(rows) else None,
     }
-
-
-def _algorithm(name: str, scored: list[dict[str, Any]], grid: dict[str, dict[str, list[Entry]]]) -> dict[str, Any]:
-    cells = [dataset["cells"][name] for dataset in scored]
-    row: dict[str, Any] = dict.fromkeys(("rank", "interquartile_mean", "interval", "mean", "seconds"))
-    row |= {"name": name, "runs": sum(len(cell["values"]) for cell in cells)}
-    row["gaps"] = sum(cell[kind] for cell in cells for kind in GAPS)
-    if row["gaps"] or not cells:
-        return row
-    scores = [np.array(cell["values"]) for cell in cells]
-    seconds = [[run.seconds for run in grid[dataset["name"]][name]] for dataset in scored]
-    if not any(None in each for each in seconds):
-        row["seconds"] = float(np.mean([np.mean(np.array(each)) for each in seconds]))
-    interval = aggregates.stratified_interval(scores)
-    row |= {"interquartile_mean": aggregates.interquartile_mean(scores), "interval": interval and list(interval)}
-    return row | {"mean": float(np.mean([cell["mean"] for cell in cells]))}

@@ -2,140 +2,276 @@
 
 from typing import Any, NamedTuple
 
-from offline_lowrank.report.leaderboard.standings import GAPS
-from offline_lowrank.report.words import Fields, condition, number
+from offline_lowrank.benchmark.labels import TOY
+from offline_lowrank.report.formatting import Fields, condition, number
+from offline_lowrank.report.leaderboard.overall import GAPS, is_apart
 
 _OWN_COVERAGE = {True: "", False: " uncovered", None: ", coverage unknown"}
+_BEST = "Bold marks a mean whose interval over seeds lies above every other's, so one seed is never enough."
 
 
 class Text(NamedTuple):
-    """A table's cell: what it says, a second line, and the number that it sorts by."""
+    """A table's cell: what it says, a second line, the number that it sorts by, and what it `names` for the filter."""
 
     main: str
     detail: str = ""
     value: float | None = None
     style: str = ""
+    names: str = ""
 
 
 class Table(NamedTuple):
+    """The last `algorithms` headings are their names. A column is sorted by its values, if its cells have them."""
+
     key: str
     title: str
     caption: str
     headings: list[str]
     rows: list[list[Text]]
+    algorithms: int = 0
 
 
 def tables(board: Fields) -> list[Table]:
     names = [row["name"] for row in board["algorithms"]]
-    ranked = [row for row in board["algorithms"] if row["rank"]]
-    verdicts: dict[bool | None, str] = {True: "Covers", False: "Does not cover"}
-    if any(row["covered"] is None for dataset in board["datasets"] for row in dataset["comparators"]):
-        verdicts[None] = "Unknown: too little data"
-    scored = [dataset for dataset in board["datasets"] if dataset["scale"] == "score"]
     made = [
-        Table(
-            "overall",
-            "Overall",
-            "The interquartile mean of the last policies' 0 to 100 scores, each dataset counting alike, with a 95% "
-            "stratified bootstrap interval over seeds where every dataset has two or more. An "
-            "algorithm has no rank unless each of its runs on the scored datasets is there and has a score.",
-            ["Algorithm", "Rank", "Interquartile mean", "Mean", "Fit seconds", "Runs"],
-            [_overall(row, scored) for row in board["algorithms"]],
-        ),
-        Table(
-            "scores",
-            "By dataset",
-            "Means with 95% intervals over seeds or, for one seed, over its episodes. A raw return has no references "
-            "and counts in no overall figure. Ĉ is the learned policy's own estimated condition number.",
-            ["Dataset", *names],
-            [_by_dataset(dataset, names) for dataset in board["datasets"]],
-        ),
-        Table(
-            "coverage",
-            "Coverage and suboptimality",
-            "Which comparators each dataset covers, with their median Ĉ, and each algorithm's suboptimality against "
-            "the best covered one, in raw reward units. It is negative where the algorithm wins.",
-            ["Dataset", *verdicts.values(), *names],
-            [_coverage(dataset, list(verdicts), names) for dataset in board["datasets"] if dataset["comparators"]],
-        ),
-        Table(
-            "improvement",
-            "Probability of improvement",
-            "The chance that a run of the row's algorithm beats one of the column's on a random dataset.",
-            ["Algorithm", *(row["name"] for row in ranked)],
-            [[Text(row["name"]), *(Text(f"{p:.2f}", value=p) for p in row["improvement"].values())] for row in ranked],
-        ),
+        _overall(board),
+        _families(board, names),
+        *_by_dataset(board, names),
+        _trailing(board, names),
+        _sweeps(board, names),
+        _coverage(board, names),
+        _improvement([row for row in board["algorithms"] if row["rank"]]),
         *_published(board["published"]),
         Table(
             "merged",
             "Merged names",
             "These differ only in case or separators, and were taken for one.",
             ["Name", "Also spelled"],
-            [[Text(name), Text(", ".join(others), style="words")] for name, others in board["merged"].items()],
-        ),
-        Table(
-            "failures",
-            "Failed runs",
-            "The next bench tries these again.",
-            ["Dataset", "Algorithm", "Error"],
             [
-                [Text(dataset["name"]), Text(name), Text(error[:300], style="words")]
-                for dataset in board["datasets"]
-                for name in names
-                for error in dataset["cells"][name]["errors"]
+                [Text(name, names="algorithm" if name in names else "dataset"), Text(", ".join(others), style="words")]
+                for name, others in board["merged"].items()
             ],
         ),
+        _failures(board),
     ]
     return [table for table in made if table.rows]
+
+
+def evidence(board: Fields) -> list[str]:
+    """Sentences on what the figures rest on."""
+    datasets, sentences = board["datasets"], []
+    origins = [dataset["origin"] for dataset in datasets]
+    counts = ", ".join(f"{origins.count(origin)} {origin}" for origin in dict.fromkeys(origins))
+    algorithms = _counted(len(board["algorithms"]), "algorithm")
+    sentences.append(f"{algorithms} on {_counted(len(datasets), 'dataset')}: {counts}.")
+    if "replica" in origins:
+        sentences.append("A replica is not the official dataset, so its scores do not compare with published ones.")
+    seeds = [cell["seeds"] for dataset in datasets for cell in dataset["cells"].values() if cell["seeds"]]
+    if not seeds:
+        sentences.append("No run has a result yet.")
+    elif 1 in seeds:
+        sentences.append(
+            f"The evidence is thin: {seeds.count(1)} of the {len(seeds)} results rest on one seed, "
+            "and another seed may give another order."
+        )
+    if left_out := [_counted(count, noun) for noun, count in board["left_out"].items() if count]:
+        sentences.append(f"This selection leaves out {' and '.join(left_out)}.")
+    return sentences
+
+
+def seed_range(seeds: list[int]) -> str:
+    return ("" if min(seeds) == max(seeds) else f"{min(seeds)} to ") + _counted(max(seeds), "seed")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _figure(value: float | None, interval: list[float] | None = None) -> Text:
     return Text(number(value), " to ".join(map(number, interval or ())), value)
 
 
-def _gaps(cells: list[Fields]) -> list[str]:
-    return [f"{count} {words}" for kind, words in GAPS.items() if (count := sum(cell[kind] for cell in cells))]
+def _lines(*lines: str) -> str:
+    return "; ".join(filter(None, lines))
 
 
-def _overall(row: Fields, scored: list[Fields]) -> list[Text]:
-    rank = Text(str(row["rank"]), value=row["rank"]) if row["rank"] else Text("none", style="gap")
-    gaps = _gaps([dataset["cells"][row["name"]] for dataset in scored])
-    runs = Text(str(row["runs"]), "; ".join(gaps), row["runs"])
-    figures = _figure(row["interquartile_mean"], row["interval"]), _figure(row["mean"]), _figure(row["seconds"])
-    return [Text(row["name"]), rank, *figures, runs]
+def _gaps(fields: Fields) -> list[str]:
+    return [f"{fields[kind]} {words}" for kind, words in GAPS.items() if fields[kind]]
 
 
-def _by_dataset(dataset: Fields, names: list[str]) -> list[Text]:
-    cells = [dataset["cells"][name] for name in names]
-    best = max((cell["mean"] for cell in cells if cell["mean"] is not None), default=None)
-    row = [Text(dataset["name"], "" if dataset["scale"] == "score" else "raw return")]
-    for cell in cells:
-        gaps = _gaps([cell])
-        if cell["mean"] is None:
-            status = "no score" if cell["unscored"] else "failed" if cell["failed"] else "missing"
-            why = "no references for its return" if cell["unscored"] and not cell["assessed"] else ""
-            row.append(Text(status, why, style="gap"))
-            continue
-        figure, seeds = _figure(cell["mean"], cell["interval"]), len(cell["values"])
-        own = f"Ĉ {condition(cell)}{_OWN_COVERAGE[cell['covered']]}" if cell["assessed"] else ""
-        detail = "; ".join(filter(None, [figure.detail, f"{seeds} seed{'s' * (seeds > 1)}", own, *gaps]))
-        row.append(figure._replace(detail=detail, style="gap" if gaps else "best" * (cell["mean"] == best)))
-    return row
+def _algorithm(name: str, detail: str = "") -> Text:
+    return Text(name, detail, names="algorithm")
 
 
-def _coverage(dataset: Fields, verdicts: list[bool | None], names: list[str]) -> list[Text]:
-    lists = (
-        ", ".join(f"{row['name']} ({condition(row)})" for row in dataset["comparators"] if row["covered"] == verdict)
-        for verdict in verdicts
+def _dataset(dataset: Fields, detail: str = "") -> Text:
+    return Text(dataset["name"], detail, names="dataset")
+
+
+def _raw(dataset: Fields) -> str:
+    return "" if dataset["scale"] == "score" else "raw return"
+
+
+def _overall(board: Fields) -> Table:
+    families = {dataset["family"] for dataset in board["datasets"] if dataset["name"] in board["headline"]}
+    scope = f"It is over {_counted(len(board['headline']), 'dataset')}. "
+    if families == {TOY}:
+        scope += "Only toy MDPs have scores here. They test that a method is right, and say little of real tasks."
+    else:
+        scope += "Toy MDPs and raw returns do not count."
+    caption = (
+        "The interquartile mean of the last policies' 0 to 100 scores, each dataset counting alike, with a 95% "
+        f"stratified bootstrap interval over seeds where every dataset has two or more. {scope} An algorithm has no "
+        "rank unless each of its runs on them is there and has a score. A rank is unsettled unless both its intervals, the "
+        "second of which is Student's, are apart from all the others'. A sweep counts by its default."
     )
-    gaps = (_figure(dataset["cells"][name]["suboptimality"]) for name in names)
-    return [Text(dataset["name"]), *(Text(listed, style="words") for listed in lists), *gaps]
+    rows = []
+    for row in board["algorithms"]:
+        rank = Text("none", style="gap")
+        if row["rank"]:
+            rank = Text(str(row["rank"]), "" if row["settled"] else "unsettled", row["rank"])
+        spread = [_counted(row["datasets"], "dataset"), f"{seed_range(row['seeds'])} each"] if row["runs"] else []
+        runs = Text(str(row["runs"]), _lines(*spread, *_gaps(row)), row["runs"])
+        figures = _pooled(row), _figure(row["mean"], row["mean_interval"]), _figure(row["seconds"])
+        rows.append([_algorithm(row["name"]), rank, *figures, runs])
+    headings = ["Algorithm", "Rank", "Interquartile mean", "Mean", "Fit seconds", "Runs"]
+    return Table("overall", "Overall", caption, headings, rows)
+
+
+def _pooled(row: Fields) -> Text:
+    figure = _figure(row["interquartile_mean"], row["interval"])
+    why = "from given means" if row["summarised"] else "no interval"
+    return figure._replace(detail=why) if row["rank"] and not row["interval"] else figure
+
+
+def _families(board: Fields, names: list[str]) -> Table:
+    rows = []
+    for family in board["families"] if len(board["families"]) > 1 else ():
+        rows.append([Text(family["name"], _counted(len(family["datasets"]), "dataset"), names="family")])
+        rivals = sum(bool(row["rank"]) for row in family["algorithms"]) > 1
+        for row in family["algorithms"]:
+            if row["rank"]:
+                best = rivals and row["rank"] == 1 and row["settled"]
+                detail = _lines(_pooled(row).detail, f"{seed_range(row['seeds'])} each")
+                rows[-1].append(_pooled(row)._replace(detail=detail, style="best" * best))
+            else:
+                rows[-1].append(Text("none", _lines(*_gaps(row)), style="gap"))
+    caption = f"The interquartile mean over each family's scored datasets. {_BEST}"
+    return Table("families", "By family", caption, ["Family", *names], rows, len(names))
+
+
+def _by_dataset(board: Fields, names: list[str]) -> list[Table]:
+    """Returns are on a scale of their own for each task, so they stand apart and do not sort."""
+    rows: dict[str, list[list[Text]]] = {"score": [], "mean_return": []}
+    for dataset in board["datasets"]:
+        cells = [_cell(dataset["cells"][name]) for name in names]
+        cells = [cell._replace(value=None) for cell in cells] if _raw(dataset) else cells
+        rows[dataset["scale"]].append([_dataset(dataset, _lines(dataset["family"], dataset["origin"])), *cells])
+    scores = (
+        f"Mean scores with 95% intervals over seeds or, for one seed, over its episodes. {_BEST} "
+        "Ĉ is the learned policy's own estimated condition number."
+    )
+    returns = f"These tasks have no reference returns, so they have no score and count in no overall figure. {_BEST}"
+    return [
+        Table("scores", "By dataset", scores, ["Dataset", *names], rows["score"], len(names)),
+        Table("returns", "Raw returns", returns, ["Dataset", *names], rows["mean_return"], len(names)),
+    ]
+
+
+def _cell(cell: Fields) -> Text:
+    if cell["mean"] is None:
+        status = "no score" if cell["unscored"] else "failed" if cell["failed"] else "missing"
+        why = "no references for its return" if cell["unscored"] and not cell["assessed"] else ""
+        return Text(status, why, style="gap")
+    figure = _figure(cell["mean"], cell["interval"])
+    own = f"Ĉ {condition(cell)}{_OWN_COVERAGE[cell['covered']]}" if cell["assessed"] else ""
+    swept = "default of a sweep" if cell["sweep"] else ""
+    detail = _lines(figure.detail, _counted(cell["seeds"], "seed"), swept, own, *_gaps(cell))
+    return figure._replace(detail=detail, style="gap" if cell["gaps"] else "best" * cell["best"])
+
+
+def _trailing(board: Fields, names: list[str]) -> Table:
+    """For the first algorithm."""
+    rows = []
+    for dataset in board["datasets"]:
+        cells = {name: cell for name, cell in dataset["cells"].items() if cell["mean"] is not None}
+        if names[0] not in cells:
+            continue
+        own, leader = cells[names[0]], max(cells, key=lambda name: cells[name]["mean"])
+        if (theirs := cells[leader])["mean"] > own["mean"] + 1e-9 * abs(own["mean"]):
+            verdict = "apart" if is_apart(theirs["interval"], own["interval"]) else "overlap"
+            verdict = verdict if all(each["seeds"] > 1 and each["interval"] for each in (own, theirs)) else "too few"
+            figures = Text(number(own["mean"])), _algorithm(leader), Text(number(theirs["mean"]))
+            rows.append([_dataset(dataset, _raw(dataset)), *figures, Text(verdict.replace("few", "few seeds"))])
+    caption = f"Every dataset on which another algorithm has a higher mean than {names[0]}, the first in these tables."
+    headings = ["Dataset", "Its mean", "Highest", "Highest mean", "Intervals"]
+    return Table("trailing", f"Where {names[0]} trails", caption, headings, rows)
+
+
+def _sweeps(board: Fields, names: list[str]) -> Table:
+    swept = [(each, name) for each in board["datasets"] for name in names if each["cells"][name]["sweep"]]
+    sizes = {dataset["cells"][name]["sweep"]["trials"] for dataset, name in swept}
+    budgets = sorted(sizes | {2**power for power in range(max(sizes, default=0).bit_length())})
+    rows = []
+    for dataset, name in swept:
+        cell = dataset["cells"][name]
+        sweep, default = cell["sweep"], _figure(cell["mean"], cell["interval"])
+        choice = Text("unknown", f"{sweep['gaps']} runs lack a value" if sweep["gaps"] else "no estimate", style="gap")
+        if found := sweep["offline_choice"]:
+            chosen = (f"{label} ({_counted(count, 'seed')})" for label, count in sweep["chosen"].items())
+            choice = _figure(found["mean"], found["interval"])
+            choice = choice._replace(detail=_lines(choice.detail, *chosen))
+        bests = dict(enumerate((_figure(each["mean"], each["interval"]) for each in sweep["expected_best"]), start=1))
+        figures = [default, choice, *(bests.get(budget, Text("n/a")) for budget in budgets)]
+        figures = [each._replace(value=None) for each in figures] if _raw(dataset) else figures
+        rows.append([_dataset(dataset, _raw(dataset)), _algorithm(name, _counted(sweep["trials"], "trial")), *figures])
+    caption = (
+        "The default is the algorithm as its suite has it, and is all that the other tables count. The offline choice "
+        "is the trial with the best estimate from the data alone. Best of k is the expected best of k trials drawn at "
+        "random and run online (Kurenkov and Kolesnikov, arXiv 2110.04156): it is no single run's result, and the luck "
+        "of the scored episodes raises it. Each is a mean over seeds, with its 95% interval."
+    )
+    headings = ["Dataset", "Algorithm", "Default", "Offline choice", *(f"Best of {budget}" for budget in budgets)]
+    return Table("sweeps", "Sweeps", caption, headings, rows)
+
+
+def _coverage(board: Fields, names: list[str]) -> Table:
+    verdicts: dict[bool | None, str] = {True: "Covers", False: "Does not cover"}
+    if any(row["covered"] is None for dataset in board["datasets"] for row in dataset["comparators"]):
+        verdicts[None] = "Unknown: too little data"
+    rows = []
+    for dataset in (dataset for dataset in board["datasets"] if dataset["comparators"]):
+        lists = (
+            ", ".join(f"{row['name']} ({condition(row)})" for row in dataset["comparators"] if row["covered"] == each)
+            for each in verdicts
+        )
+        gaps = (Text(number(dataset["cells"][name]["suboptimality"])) for name in names)
+        rows.append([_dataset(dataset), *(Text(listed, style="words") for listed in lists), *gaps])
+    caption = (
+        "Which comparators each dataset covers, with their median Ĉ, and each algorithm's suboptimality against "
+        "the best covered one, in raw reward units. It is negative where the algorithm wins."
+    )
+    headings = ["Dataset", *verdicts.values(), *names]
+    return Table("coverage", "Coverage and suboptimality", caption, headings, rows, len(names))
+
+
+def _improvement(ranked: list[Fields]) -> Table:
+    """A given mean says too little about its runs."""
+    names = [row["name"] for row in ranked if not row["summarised"]]
+    rows = [
+        [_algorithm(row["name"]), *(Text(f"{(p := row['improvement'][name]):.2f}", value=p) for name in names)]
+        for row in ranked
+        if row["name"] in names and len(names) > 1
+    ]
+    caption = "The chance that a run of the row's algorithm beats one of the column's, on one of the overall datasets."
+    return Table("improvement", "Probability of improvement", caption, ["Algorithm", *names], rows, len(names))
 
 
 def _published(rows: list[dict[str, Any]]) -> list[Table]:
-    by_source: dict[str, dict[str, dict[str, float | None]]] = {}
+    by_source: dict[str, dict[str, dict[str, Text]]] = {}
     for row in rows:
-        by_source.setdefault(row["source"], {}).setdefault(row["dataset"], {})[row["algorithm"]] = row["score"]
+        spread = "" if row["std"] is None else f"± {number(row['std'])}"
+        cell = Text(number(row["score"]), _lines(spread, row["n"] and _counted(row["n"], "seed")), row["score"])
+        by_source.setdefault(row["source"], {}).setdefault(row["dataset"], {})[row["algorithm"]] = cell
     made = []
     for index, (source, datasets) in enumerate(by_source.items()):
         names = list(dict.fromkeys(name for scores in datasets.values() for name in scores))
@@ -144,7 +280,20 @@ def _published(rows: list[dict[str, Any]]) -> list[Table]:
             "above, so they are in no ranking."
         )
         lines = [
-            [Text(dataset), *(_figure(scores.get(name)) for name in names)] for dataset, scores in datasets.items()
+            [Text(dataset, names="dataset"), *(cells.get(name, Text("n/a")) for name in names)]
+            for dataset, cells in datasets.items()
         ]
-        made.append(Table(f"published-{index}", "Published elsewhere", caption, ["Dataset", *names], lines))
+        made.append(Table(f"published-{index}", "Published elsewhere", caption, ["Dataset", *names], lines, len(names)))
     return made
+
+
+def _failures(board: Fields) -> Table:
+    errors = dict.fromkeys(
+        (run["dataset"], run["algorithm"], run["trial"] or "", run["error"]) for run in board["runs"] if run["error"]
+    )
+    rows = [
+        [Text(dataset, names="dataset"), _algorithm(name, trial), Text(error[:300], style="words")]
+        for dataset, name, trial, error in errors
+    ]
+    caption = "The next bench tries these again. Each one's output and traceback are in the folder beside its result."
+    return Table("failures", "Failed runs", caption, ["Dataset", "Algorithm", "Error"], rows)
