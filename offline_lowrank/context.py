@@ -44,11 +44,14 @@ class Reporter:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.losses, self.snapshots, self._folder = list[Loss](), list[Snapshot](), folder
-        self.start()
+        self._started, self._in_use = time.perf_counter(), False
 
-    def start(self) -> None:
-        """Count the seconds from now."""
-        self._started = time.perf_counter()
+    def start(self) -> "Reporter":
+        """The reporter for a fit that starts now: this one, or a throwaway for a later refit on part of the data."""
+        if self._in_use:
+            return Reporter()
+        self._started, self._in_use = time.perf_counter(), True
+        return self
 
     def __call__(self, step: int, policy: Callable[[Any], Any] | None = None, **losses: Any) -> None:
         """Record named numbers, and a copy of the policy, after `step` updates."""

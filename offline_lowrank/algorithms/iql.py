@@ -1,83 +1,104 @@
-"""Implicit Q-learning (Kostrikov, Nair and Levine, arXiv 2110.06169), on our networks, optimiser and scaling."""
+"""Implicit Q-learning (Kostrikov, Nair and Levine, arXiv 2110.06169)."""
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from offline_lowrank.algorithms.protocol import Config, Fit, Learner
-from offline_lowrank.arrays import Array
+from offline_lowrank.algorithms.baseline import Baseline, Minibatch, Update, critic_loss
+from offline_lowrank.algorithms.protocol import Config
+from offline_lowrank.data.episodes import scored_episodes
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.nn.batches import Batches, in_blocks
-from offline_lowrank.nn.mlp import MLP
-from offline_lowrank.nn.soap import Soap
-from offline_lowrank.nn.trainer import Trainer
-from offline_lowrank.planning.cloning import clone
+from offline_lowrank.errors import InputError
+from offline_lowrank.nn.batches import Batches
+from offline_lowrank.nn.relu import Adam, Critics, Target, perceptron
 from offline_lowrank.planning.values import expectile_loss
-from offline_lowrank.policies.learned import actor_policy
 from offline_lowrank.settings import Share, Weight
+from offline_lowrank.spaces.protocol import Codec
 
-_WEIGHTED_ROWS = 1_000_000
+_LOG_STDS = (-5.0, 2.0)
+_EPISODE_STEPS = 1000  # of the locomotion tasks, for which the range of returns was published
 
 
 @dataclass(frozen=True)
-class IQL(Learner):
+class IQL(Baseline):
     """V is an upper expectile of Q over logged actions, and Q backs V up along logged steps.
 
-    The actor clones rows resampled by exp(β (Q − V)). The first five settings are the paper's for locomotion.
+    The actor clones the logged actions with the weights exp(β (Q − V)). The settings are those for locomotion.
     """
 
     name = "iql"
+    needs_continuous_actions = False
     expectile: Share = 0.7
     inverse_temperature: Weight = 3.0
+    min_weight: Weight = 0.0
     max_weight: float = 100.0
-    return_range: float = 1000.0  # rewards are scaled so that the logged returns span this
+    return_range: Weight = 1000.0
+    reward_offset: Weight = 0.0
+    dropout: Share = 0.0
     max_gamma: Share = 0.99
-    min_weight: float = math.exp(-2)  # else states where V overshoots Q, such as the starts, drop out of the clone
-    width: int = 128
-    steps: int = 10_000
-    epochs: float = 30.0
-    learning_rate: float = 1e-3
-    target_rate: Share = 0.1
+    width: int = 256
+    batch_size: int = 256
+    steps: int = None  # type: ignore[assignment]
+    epochs: float = 256.0
+    learning_rate: float = 3e-4
+    target_rate: Share = 0.005
 
-    def fit(self, data: Transitions, gamma: float, config: Config) -> Fit:
-        batches, trainer, gamma = Batches(data, config), Trainer(data, config), min(gamma, self.max_gamma)
-        scaling, unit, rows = batches.scaling, 0.5 / (1 - gamma), np.flatnonzero(data.next_known | data.terminals)
-        critics = [
-            batches.network(scaling.state_width + scaling.action_width, self.width, self.width, 1) for _ in range(2)
-        ]
-        targets = [critic.copy() for critic in critics]
-        values = batches.network(scaling.state_width, self.width, self.width, 1)
-        steps = trainer.steps(self.steps, self.epochs)
-        optimisers = [Soap(network, self.learning_rate, steps) for network in (values, *critics)]
+    def check(self, data: Transitions, config: Config) -> None:
+        super().check(data, config)
+        if self.dropout == 1:
+            raise InputError("iql.dropout must be below 1.")
 
-        def least_q(pairs: Tensor) -> Tensor:
-            return torch.minimum(targets[0](pairs), targets[1](pairs))[:, 0]
+    def reward_map(self, data: Transitions) -> tuple[float, float]:
+        returns = data.returns()[scored_episodes(data)]
+        wanted = self.return_range * min(1, data.episode_lengths().max() / _EPISODE_STEPS)
+        differ = np.ptp(returns) > 1e-9 * np.abs(returns).max()
+        return float(wanted / np.ptp(returns)) if wanted and differ else 1.0, self.reward_offset
 
-        def update(batch: Array) -> None:
-            states = batches.states(batch)
-            logged = least_q(pairs := torch.cat([states, batches.actions(batch)], dim=1))
-            optimisers[0].descend(lambda: expectile_loss(logged - values(states)[:, 0], self.expectile))
-            future = gamma * scaling.tensor(~data.terminals[batch]) * values(batches.successors(batch))[:, 0]
-            backups = batches.rewards(batch) / unit + future
-            for critic, target, optimiser in zip(critics, targets, optimisers[1:], strict=True):
-                optimiser.descend(partial(_critic_loss, critic, pairs, backups))
-                target.move_towards(critic, self.target_rate)
+    def networks(self, batches: Batches) -> tuple[nn.Sequential, Update]:
+        scaling, hidden, rate = batches.scaling, (self.width, self.width), self.learning_rate
+        states, actions = scaling.state_width, scaling.action_width
+        actor = perceptron(batches, states, *hidden, actions, dropout=self.dropout)
+        log_stds = scaling.tensor(np.zeros(actions)).requires_grad_()
+        value = perceptron(batches, states, *hidden, 1)
+        critics = Critics(perceptron(batches, states + actions, *hidden, 1) for _ in range(2))
+        target = Target(critics, self.target_rate)
+        value_adam, critic_adam = Adam(rate, *value.parameters()), Adam(rate, *critics.parameters())
+        actor_adam = Adam(rate, *actor.parameters(), log_stds)
 
-        for step in range(steps):
-            update(batches.draw(rows))
-            trainer.progress("Fitting IQL's values", step + 1, steps)
+        def update(batch: Minibatch, step: int, done: float) -> dict[str, Tensor]:
+            with torch.no_grad():
+                backups = batch.rewards + batch.discounts * value(batch.successors)[:, 0]
+            advantages = target(batch.states, batch.actions).amin(dim=0) - value(batch.states)[:, 0]
+            likelihoods = log_likelihoods(actor(batch.states), log_stds, batch.actions, scaling.codec)
+            weights = (self.inverse_temperature * advantages.detach()).exp().clamp(self.min_weight, self.max_weight)
+            losses = {
+                "value": expectile_loss(advantages, self.expectile),
+                "critic": critic_loss(critics(batch.states, batch.actions), backups),
+                "actor": -(weights * likelihoods).mean(),
+            }
+            value_adam.descend(losses["value"])
+            critic_adam.descend(losses["critic"])
+            actor_adam.descend(losses["actor"], rate_share=(1 + math.cos(math.pi * done)) / 2)
+            target.follow()
+            return losses
 
-        rows = batches.at_most(rows, _WEIGHTED_ROWS)
-        advantages = in_blocks(lambda part: least_q(batches.inputs(part)) - values(batches.states(part))[:, 0], rows)
-        span = float(np.ptp(data.returns())) or self.return_range * scaling.reward_unit
-        exponents = self.inverse_temperature * self.return_range / span * scaling.reward_unit * unit * advantages
-        rows = batches.resample(rows, exponents.clamp(math.log(self.min_weight), math.log(self.max_weight)))
-        return Fit(actor_policy(clone(batches, trainer, rows, "Fitting IQL's actor"), scaling, data))
+        return actor, update
 
 
-def _critic_loss(critic: MLP, pairs: Tensor, backups: Tensor) -> Tensor:
-    return (critic(pairs)[:, 0] - backups).square().mean()
+def log_likelihoods(outputs: Tensor, log_stds: Tensor, actions: Tensor, codec: Codec) -> Tensor:
+    """ln π(a|s): Gaussian about tanh(outputs) for continuous parts, and softmax(outputs) for discrete ones.
+
+    outputs, actions: (rows, width); log_stds: (width,) -> (rows,).
+    """
+    log_stds = log_stds.clamp(*_LOG_STDS)
+    terms = [
+        outputs[:, at].log_softmax(dim=1) * actions[:, at]
+        if head == "categorical"
+        else -(((actions[:, at] - outputs[:, at].tanh()) / log_stds[at].exp()).square() + math.log(2 * math.pi)) / 2
+        - log_stds[at]
+        for at, head in codec.factors()
+    ]
+    return torch.cat(terms, dim=1).sum(dim=1)

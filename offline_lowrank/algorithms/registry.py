@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from inspect import Parameter, signature
 from typing import Any
 
@@ -25,6 +25,8 @@ LEARNERS = Registry[Learner](
         "bc": "behaviour_cloning:BehaviourCloning",
         "bc-top10": "behaviour_cloning:BestTenthCloning",
         "iql": "iql:IQL",
+        "td3-bc": "td3_bc:TD3BC",
+        "rebrac": "rebrac:ReBRAC",
     },
 )
 
@@ -54,7 +56,7 @@ class FunctionLearner(Learner):
             raise InputError(f"The learner {self.name} cannot take data, a seed and its options: {error}.") from None
 
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit:
-        config.report.start()
+        config = replace(config, report=config.report.start())
         # It may change what it is given, and is then assessed on `data`.
         return Fit(fitted_to(data, self.name, self.function(deepcopy(data), config.seed, **self._keywords(config))))
 

@@ -104,7 +104,14 @@ def _checked_changes(given: Changes) -> Changes:
     groups = settings_groups() if given else {}
     for name in given:
         check_choice("A group of settings", name, groups)
-    return {name: checked_changes(groups[name], changes) for name, changes in given.items()}
+    return {name: checked_changes(groups[name], _given(groups[name], changes)) for name, changes in given.items()}
+
+
+def _given(group: Any, changes: Any) -> Any:
+    """A result records a setting that has no default as null, which may be given back."""
+    if not isinstance(changes, Mapping):
+        return changes
+    return {key: value for key, value in changes.items() if value is not None or vars(group).get(key, 0) is not None}
 
 
 def _check_device(device: str) -> None:

@@ -3,16 +3,22 @@
 import copy
 import hashlib
 from collections.abc import Sequence
-from typing import Any, cast
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, Literal, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from offline_lowrank.arrays import Array, blocks
 from offline_lowrank.data.checks.precision import check_conversion, check_kept_apart
+from offline_lowrank.data.normalisers import Normaliser, bounds_normaliser, standardiser
 from offline_lowrank.data.origin import Origin
+from offline_lowrank.data.sampling import Sampler
 from offline_lowrank.data.schema import one_column_each
 from offline_lowrank.errors import InputError
+from offline_lowrank.registry import check_choice
+from offline_lowrank.spaces.box import Box
 from offline_lowrank.spaces.parsing import infer_space
 from offline_lowrank.spaces.protocol import Space
 
@@ -115,6 +121,29 @@ class Transitions:
     def __len__(self) -> int:
         return len(self.rewards)
 
+    @overload
+    def __getitem__(self, rows: int) -> dict[str, Any]: ...
+
+    @overload
+    def __getitem__(self, rows: slice | Sequence[int] | Array) -> "Transitions": ...
+
+    def __getitem__(self, rows: Any) -> Any:
+        """One row as a dict, which a `DataLoader` collates, or the rows of a slice, a list or a mask as a dataset.
+
+        That is a copy, in which an episode also ends where the rows skip.
+        """
+        if isinstance(rows, Integral):
+            return {name: column[int(rows)].copy() for name, column in self._columns().items()}
+        if isinstance(rows, str | tuple) or (chosen := np.arange(len(self))[rows]).ndim != 1:
+            raise InputError(f"Index the rows by a number, a slice, a list or a mask, not {rows!r}.")
+        if not len(chosen):
+            raise InputError("That selects no rows, and a dataset cannot be empty.")
+        part = copy.copy(self)
+        vars(part).update({name: column[chosen] for name, column in self._columns().items()})
+        part.episode_ids = np.cumsum(np.append(False, (np.diff(chosen) != 1) | (np.diff(part.episode_ids) != 0)))
+        part.origin = replace(self.origin, name=f"part of {self.origin.name.removeprefix('part of ')}", findings=())
+        return part
+
     def __repr__(self) -> str:
         return f"Transitions({self.origin.name!r}, {len(self)} steps, {self.episodes} episodes)"
 
@@ -138,6 +167,43 @@ class Transitions:
         steps = self.steps()
         counted = steps < (step_limit or len(self))
         return np.bincount(self.episode_ids, weights=self.rewards * gamma**steps * counted)
+
+    def episode(self, index: int) -> "Transitions":
+        return self[self.episode_ids == range(self.episodes)[index]]
+
+    def split(self, share: float = 0.1, seed: int = 0) -> tuple["Transitions", "Transitions"]:
+        """The other episodes, and a random `share` of them. Each part has at least one."""
+        if not (isinstance(share, Real) and 0 < share < 1):
+            raise InputError(f"share must be a number between 0 and 1, not {share!r}.")
+        if self.episodes < 2:
+            raise InputError("One episode cannot be split by episode. Slice its rows instead.")
+        count = min(max(round(share * self.episodes), 1), self.episodes - 1)
+        held_out = (np.random.default_rng(seed).permutation(self.episodes) < count)[self.episode_ids]
+        return self[~held_out], self[held_out]
+
+    def sampler(self, seed: int = 0, *, gamma: float = 0.99, device: Any = None) -> Sampler:
+        """For random batches and windows: NumPy arrays or, with a `device` such as "cpu", torch tensors there."""
+        return Sampler(self, seed, gamma, device)
+
+    def action_bounds(self) -> tuple[Array, Array]:
+        """Each column's lowest and highest value: those that are declared, or else those that were logged."""
+        if not isinstance(space := self.action_space, Box):
+            raise InputError(f"Only continuous actions have bounds, and these are {space}.")
+        bounds = space.codec(self.actions).tensors()
+        return bounds["low"], bounds["high"]
+
+    def normaliser(self, of: Literal["observations", "actions", "rewards"] = "observations") -> Normaliser:
+        """It takes observations or rewards to mean 0 and deviation 1, and actions from their bounds to -1 and 1."""
+        check_choice("What is normalised", of, ("observations", "actions", "rewards"))
+        if of == "actions":
+            return bounds_normaliser(*self.action_bounds())
+        if of == "observations" and self.observation_space.count:
+            raise InputError(f"The observations are {self.observation_space}, which are labels and have no scale.")
+        return standardiser(getattr(self, of))
+
+    def _columns(self) -> dict[str, Array]:
+        names = COLUMNS if self.action_log_probs is None else (*COLUMNS, "action_log_probs")
+        return {name: getattr(self, name) for name in names}
 
     def _set_spaces(self, observation_space: Space, action_space: Space) -> None:
         self.observation_space, self.action_space = observation_space, action_space

@@ -1,5 +1,6 @@
 """What every policy provides, and asking one for its actions."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -108,7 +109,13 @@ def uniform_policy(data: Transitions, rng: np.random.Generator) -> Policy:
 
 
 def as_policy(given: Callable[[Any], Any]) -> Policy:
-    return given if isinstance(given, Policy) else FunctionPolicy(given)
+    if isinstance(given, Policy):
+        return given
+    if "torch" in sys.modules and isinstance(given, sys.modules["torch"].nn.Module):  # torch loads slowly
+        from offline_lowrank.policies.modules import ModulePolicy
+
+        return ModulePolicy(given)
+    return FunctionPolicy(given)
 
 
 def act(policy: Policy, observations: Array, action_space: Space) -> Array:
