@@ -25,6 +25,7 @@ from offline_lowrank.workflows.run import learn_and_assess
 
 SEEDS = 3
 _BARRED = 1e3
+_ERRORS = {"learned": "under the model's features", "true": "under the true features", "gap": "of the gap"}
 
 
 class ExactFrontier:
@@ -96,7 +97,8 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
     """Each searched point's discounted return against the exact frontier at its Ĉ, with the MDP and without.
 
     Errors are shares of the range from the uniform policy's return to the best. The exact frontier is taken under the
-    model's own features, which tests the search, and under the true ones, which also tests Ĉ.
+    model's own features, which tests the search, and under the true ones, which also tests Ĉ. The gap to the learned policy
+    leaves out the error of that policy's own estimate.
     """
     rows = []
     for seed in range(options.seed, options.seed + SEEDS):
@@ -110,7 +112,8 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
                 for key, features in (("learned", learned.reshape(*mdp.rewards.shape, -1)), ("true", mdp.features))
             }
             for route, task in {"known MDP": replace(offline, known=KnownTask(mdp)), "data alone": offline}.items():
-                result = learn_and_assess(task, config)[0]
+                result, policy = learn_and_assess(task, config)
+                ours = mdp.value(policy.probabilities(np.arange(len(mdp.start))), task.gamma)
                 points = (result["frontier"] or {"points": []})["points"]
                 limit = result["coverage"]["threshold"] * result["coverage"]["floor"]["condition_number"]
                 found = [
@@ -122,15 +125,18 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
                 for kind, level, value in found:
                     row = {"task": name, "seed": seed, "route": route, "kind": kind, "level": level, "return": value}
                     best = {key: frontier.at(level) for key, frontier in exact.items()}
-                    rows.append(row | {key: each and (value - each) / spread for key, each in best.items()})
+                    row |= {key: each and (value - each) / spread for key, each in best.items()}
+                    rows.append(
+                        row | {"gap": row["learned"] and row["learned"] - (result["discounted_return"] - ours) / spread}
+                    )
     table, summary = pd.DataFrame(rows), {}
     for (route, kind), part in table.groupby(["route", "kind"], sort=False):
         summary[f"{route}, {kind}"] = {
-            f"under {key} features": {
+            label: {
                 "mean_error": part[key].abs().mean(),
                 "worst_by_task": part[key].abs().groupby(part.task).max().to_dict(),
             }
-            for key in ("learned", "true")
+            for key, label in _ERRORS.items()
         }
         if kind == "frontier":
             axes.plot(part.level, part["true"], "o", markersize=3, label=route, alpha=0.6)

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.concentrability import condition
+from offline_lowrank.data.horizon import steps_until
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.envs.finite import FiniteMDP
 from offline_lowrank.models.finite import FiniteModel
@@ -20,6 +21,7 @@ from offline_lowrank.models.pairs import PairCounts
 
 _TOLERANCE = 0.02  # of the level
 _ROUNDS, _CUTS = 12, 16
+_NEGLIGIBLE = 1e-4  # γᵗ
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,55 +77,74 @@ def usual_actions(pairs: PairCounts) -> Array:
 class OccupancyProgramme:
     """`moment` is the data's, with its ridge. At most the share `unsupported` of the visits is to no logged pair.
 
-    Its variables are the visits x, their features' sum, and their total over the logged pairs.
+    Its variables are the visits x, their features' sum, and their total over the logged pairs. The flow equations have
+    no horizon, so Ĉ counts the share of each state's visits that came before the horizon in the last solution.
     """
 
-    def __init__(self, flows: Flows, model: FiniteModel, moment: Array, gamma: float, unsupported: float) -> None:
-        self._flows, self._model, self._moment = flows, model, moment
+    def __init__(
+        self, flows: Flows, model: FiniteModel, moment: Array, gamma: float, horizon: int, unsupported: float
+    ) -> None:
+        self._flows, self._model, self._moment, self._gamma = flows, model, moment, gamma
+        self._steps, self._logged = min(horizon, steps_until(_NEGLIGIBLE, gamma)), len(model.pairs)
         (choices, width), states = flows.features.shape, len(flows.start)
-        leaving = sparse.csr_array((np.ones(choices), (flows.state, np.arange(choices))), (states, choices))
-        logged = np.arange(choices) < len(model.pairs)
+        self._leaving = sparse.csr_array((np.ones(choices), (flows.state, np.arange(choices))), (states, choices))
         self._equations = sparse.block_array(
             [
-                [leaving, -gamma * flows.emissions.T, None],
+                [self._leaving, -gamma * flows.emissions.T, sparse.csr_array((states, 1))],
                 [flows.features.T, -sparse.eye_array(width), None],
-                [sparse.csr_array(logged[None] * 1.0), None, sparse.csr_array([[-1.0]])],
             ]
         )
-        self._outside = sparse.csr_array(np.append(~logged - unsupported, np.zeros(width + 1))[None])
-        rewards = flows.rewards / (np.abs(flows.rewards).max() or 1)
-        self._costs = np.append(-rewards, np.zeros(width + 1))
+        self._outside = sparse.csr_array([np.pad((np.arange(choices) >= self._logged) - unsupported, (0, width + 1))])
+        self._costs = np.pad(-flows.rewards / (np.abs(flows.rewards).max() or 1), (0, width + 1))
+        self._in_time = np.ones(self._logged)
         # Each row is a direction's (vᵀφ)² / vᵀΣv. The axes come first, and are all that one-hot features need.
         diagonal = moment if model.one_hot else np.diag(moment)
         self._cuts = sparse.csr_array((model.logged_features**2 / diagonal).T)
 
     def best(self, level: float) -> tuple[Array, float] | None:
         """The best policy's probabilities (states, actions) and its Ĉ, or None if no policy has so low a one."""
-        model = self._model
-        for done in range(_ROUNDS + 1):
+        features, found = self._model.logged_features, None
+        for _ in range(_ROUNDS):
             if (visits := self._solved(level)) is None:
-                return None
-            shares = visits / visits.sum()
-            if model.one_hot:
-                return self._policy(visits), float((shares / self._moment).max())
-            target = model.logged_features.T @ (shares[:, None] * model.logged_features)
-            ratios, directions = condition.worst_directions(target, self._moment, 0, _CUTS)
-            if ratios[0] <= level * (1 + _TOLERANCE) or done == _ROUNDS:
-                return self._policy(visits), float(ratios[0])
-            cuts = np.square(directions[ratios > level] @ model.logged_features.T)
-            self._cuts = sparse.vstack([self._cuts, sparse.csr_array(cuts)])
-        return None
+                break
+            counted, self._in_time = self._in_time, self._before_horizon(visits)
+            shares = visits[: self._logged] * self._in_time / (visits[: self._logged] @ self._in_time)
+            if self._model.one_hot:
+                ratio = (shares / self._moment).max()
+            else:
+                target = features.T @ (shares[:, None] * features)
+                ratios, directions = condition.worst_directions(target, self._moment, 0, _CUTS)
+                cuts = np.square(directions[ratios > level] @ features.T)
+                ratio, self._cuts = ratios[0], sparse.vstack([self._cuts, sparse.csr_array(cuts)])
+            found = self._policy(visits[: self._logged]), float(ratio)
+            settled = shares @ np.abs(self._in_time - counted) < _TOLERANCE * (shares @ counted)
+            if np.isinf(level) or (settled and ratio <= level * (1 + _TOLERANCE)):
+                break
+        return found
 
     def _solved(self, level: float) -> Array | None:
         from scipy.optimize import linprog  # slow to import
 
-        count, logged = self._cuts.shape
-        between = sparse.csr_array((count, len(self._costs) - logged - 1))
-        cuts = sparse.hstack([self._cuts / level, between, sparse.csr_array(-np.ones((count, 1)))])
-        limits, start = sparse.vstack([self._outside, cuts]), self._flows.start
-        sides = np.pad(start, (0, self._equations.shape[0] - len(start)))
-        found = linprog(self._costs, limits, np.zeros(count + 1), self._equations, sides)
-        return found.x[:logged].clip(min=0) if found.success else None
+        count, between = self._cuts.shape[0], len(self._costs) - self._logged - 1
+        parts = self._cuts * (self._in_time / level), (count, between), -np.ones((count, 1))
+        limits = sparse.vstack([self._outside, sparse.hstack([sparse.csr_array(part) for part in parts])])
+        total = sparse.csr_array([np.concatenate([self._in_time, np.zeros(between), [-1]])])
+        equations, start = sparse.vstack([self._equations, total]), self._flows.start
+        sides = np.pad(start, (0, equations.shape[0] - len(start)))
+        found = linprog(self._costs, limits, np.zeros(count + 1), equations, sides)
+        return found.x[: len(self._flows.state)].clip(min=0) if found.success else None
+
+    def _before_horizon(self, visits: Array) -> Array:
+        """For each logged pair, the share of its state's visits. A state that is never reached gets the mean."""
+        flows = self._flows
+        totals = self._leaving @ visits
+        chances = self._leaving * (visits / totals[flows.state].clip(min=1e-12))
+        latents, emissions = (chances @ flows.features).T.tocsr(), flows.emissions.T.tocsr()
+        states, early = flows.start, np.zeros(len(totals))
+        for _ in range(self._steps):
+            early, states = early + states, self._gamma * (emissions @ (latents @ states))
+        shares = np.where(totals > 1e-9, early / totals.clip(min=1e-9), early.sum() / totals.sum())
+        return shares[flows.state[: self._logged]]
 
     def _policy(self, visits: Array) -> Array:
         """In a state that it never reaches, it acts as the log does."""

@@ -13,12 +13,12 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.chain import ChainSettings, SlowFeatures, fit_chain
 
 _ROWS = 100_000
-_NEAR = ChainSettings.span / 4  # steps
+_NEAR = ChainSettings.span / 2  # steps
 _QUANTILE, _FAR = 0.999, 1.5
 
 
 class LoggedPlaces:
-    """A place is unlogged if it is over five steps from any logged one, and clearly further than held-out rows are."""
+    """A place is unlogged if it is over ten steps from any logged one, and clearly further than held-out rows are."""
 
     def __init__(self, features: SlowFeatures, data: Transitions, folds: Array) -> None:
         from scipy.spatial import KDTree  # slow to import

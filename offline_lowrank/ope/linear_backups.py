@@ -74,7 +74,7 @@ class LinearBackups(Backups):
             noise = (rewards + gamma * successors @ later[0] - features @ now[0]) / stage.shrinkage
             seen = (1 - _RIDGE * stage.inverse.diagonal()[1:]).sum()
             size = max(np.square(noise).mean() / _RIDGE, np.square(now[0, 1:]).sum() / max(seen, 1))
-            unseen += size * _RIDGE**2 * float(total @ total)
+            unseen += size * _RIDGE ** 2 * float(total @ total)
         return Solution(from_influence(at_starts.mean(), data, influence, unseen), weights)
 
     def action_values(self, data: Transitions, rows: Array, actions: Array, gamma: float, steps: int) -> Array:

@@ -34,7 +34,10 @@ def method(result: Fields) -> str:
     found = result["frontier"]
     if found["search"] is None:
         return f"No further policies were searched for, so this shows the comparators alone. {found['search_reason']}"
-    estimated = " Their returns are estimates from the episodes that the search used, and have no intervals."
+    estimated = (
+        " Each is placed by its estimated gap to the learned policy, on the episodes that both were fitted to. So it "
+        "shares the error of the learned policy's estimate, and has no interval."
+    )
     return _SEARCHES[found["search"]] + estimated * (result["value_source"] == "estimated")
 
 

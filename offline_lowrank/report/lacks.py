@@ -56,12 +56,12 @@ def example(fields: Fields, result: Fields) -> str:
         parts[0] = f"{column['name']} = {_cell(column['levels'][state] if column['levels'] else state)}"
     if label := table.get("action_labels", {}).get(str(fields["action"])):
         parts[-1] = label
-    step = f"at step {fields['step']}: {', '.join(filter(None, [*parts, _unusual(fields)]))}."
+    step = f"Step {fields['step']}, with {', '.join(filter(None, [*parts, _unusual(fields)]))}"
     if fields["ratio"] is not None:
-        return f"Relied on {number(fields['ratio'])} times more than logged, as {step}"
+        return f"{step}: it relies on steps like this {number(fields['ratio'])} times more than the data does."
     if isinstance(fields["observation"], int):
-        return f"The log never has this action with this observation, which comes {step}"
-    return f"The log never has this action in the states that the model groups with this one, which comes {step}"
+        return f"{step}: the log never has the two together."
+    return f"{step}: the log never has this action in the states that the model groups with this one."
 
 
 def episodes(row: Fields) -> str:

@@ -25,7 +25,7 @@ from offline_lowrank.workflows.assessor import Assessor
 
 _MOST_ENTRIES = 300_000
 _MARGIN = 0.97  # of the limit on Ĉ
-_CORRECTIONS = 2
+_CORRECTIONS = 1
 _RUNG = 4.0
 _LENGTHS = ("steps", "epochs", "rounds")
 
@@ -42,7 +42,7 @@ def over_occupancies(assessor: Assessor, penalty: Penalty) -> Iterator[tuple[dic
     """The best policy at any Ĉ, and at levels from the limit down towards 1.
 
     A known MDP lends its own transitions and rewards. A learned one is penalised, or the search would find its errors.
-    The programme's episodes have no horizon, so the measured Ĉ may miss a level. The limit is then aimed at again.
+    In an environment, the measured Ĉ may pass the level that was solved for. The limit is then aimed at again.
     """
     coverage, distribution = assessor.coverage, assessor.coverage.distribution
     model, floor, limit = cast(FiniteModel, distribution.model), coverage.floor, coverage.condition_limit
@@ -53,7 +53,7 @@ def over_occupancies(assessor: Assessor, penalty: Penalty) -> Iterator[tuple[dic
         flows = learned_flows(model, distribution.data, penalty_costs(model, penalty, gamma), penalty.scale.lowest)
     unsupported = floor.unsupported_mass + distribution.settings.mass_margin / 2
     moment = regularised(distribution.moment, distribution.ridge)
-    programme = OccupancyProgramme(flows, model, moment, gamma, unsupported)
+    programme = OccupancyProgramme(flows, model, moment, gamma, coverage.horizon, unsupported)
 
     def point(table: Array, level: float) -> tuple[dict[str, Any], Assessment]:
         name = "best at any Ĉ" if math.isinf(level) else f"best at Ĉ up to {level:.3g}"
@@ -76,7 +76,7 @@ def over_occupancies(assessor: Assessor, penalty: Penalty) -> Iterator[tuple[dic
                 return
             yield (made := point(found[0], level))
             measured = distribution.shift(made[1].occupancy).condition_number if aimed else limit
-            if 0.9 * limit <= measured <= limit or not math.isfinite(measured):
+            if not limit < measured < math.inf:
                 break
             level *= _MARGIN * limit / measured
 

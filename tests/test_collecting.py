@@ -1,0 +1,117 @@
+"""Why a policy is not covered, and whether logging what the result asks for helps."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from tasks import logged
+from test_generated_files import BRIEF
+from test_planners import CORNERS, wandering
+
+from offline_lowrank import Transitions, coverage, on_frames, run
+from offline_lowrank.concentrability.design import optimal_design
+from offline_lowrank.data.transitions import joined
+from offline_lowrank.envs.known import block_mdp
+from offline_lowrank.report import lacks
+
+
+def failed(row):
+    return [test["test"] for test in row["failed_tests"]]
+
+
+def asked_for(collect):
+    counts = [step["rows"] for step in collect["steps"]]
+    return (np.repeat([step[part] for step in collect["steps"]], counts, axis=0) for part in ("observation", "action"))
+
+
+def test_a_design_levels_the_ratios_of_separate_cells():
+    """With 100 rows in each cell, 300 more bring shares of 0.6 and 0.4 to one ratio at 200 and 100."""
+    rows = optimal_design(np.eye(3) / 10, np.array([0.6, 0.4, 0.01]) / 100, 300, 10)
+    assert rows == pytest.approx([200, 100, 0], abs=15)
+
+
+def test_the_design_beats_more_of_the_log_threefold_and_the_advised_episodes_cover_the_policy():
+    rng, mdp = np.random.default_rng(1), block_mdp(6, 3, 10)
+    best = mdp.best_policy()
+    behaviour = 0.02 * best + 0.49 * (1 - best)
+    data, policy = mdp.sample(behaviour, 2000, rng), mdp.sample(best, 500, rng)
+
+    def judged(*more):
+        return coverage(joined([data, *more]), [policy], model="tabular").summary["comparators"][-1]
+
+    before = judged()
+    assert (before["covered"], failed(before)) == (False, ["condition_number"])
+    states, actions = (values[:, 0] for values in asked_for(before["collect"]))
+    assert len(states) == before["collect"]["rows"] == pytest.approx(len(data) / 10, abs=5)
+    successors, rewards = mdp.step(states, actions, rng)
+    designed = Transitions(states, actions, rewards, successors, timeouts=np.ones(len(states)))
+    after = [judged(more)["condition_number"] for more in (designed, mdp.sample(behaviour, 200, rng))]
+    assert before["condition_number"] - after[0] > 3 * abs(before["condition_number"] - after[1])
+    assert after[0] < 1.1 / 0.1  # which new rows alone would give, if they matched its occupancy
+    advised = before["collect"]["episodes"]
+    assert [judged(mdp.sample(best, round(advised * times), rng))["covered"] is True for times in (0.5, 1.5)] == [0, 1]
+
+
+@pytest.mark.slow
+def test_under_a_network_too_the_design_lowers_the_condition_number_threefold():
+    def homing(place, rng):
+        return np.float32(-place + rng.normal(0, 0.2, 1)).clip(-1, 1)
+
+    data, policy = logged("Slider-v0", 100, homing), logged("Slider-v0", 100, lambda place, rng: np.float32([0.1]))
+
+    def judged(*more):
+        return coverage(joined([data, *more]), [policy], effort="quick").summary["comparators"][-1]
+
+    places, pushes = asked_for((before := judged())["collect"])
+    designed = Transitions(
+        places, pushes, 1 - abs(places), (places + 0.2 * pushes).clip(-3, 3), timeouts=np.ones(len(places))
+    )
+    drops = [
+        before["condition_number"] - judged(more)["condition_number"]
+        for more in (designed, logged("Slider-v0", 10, homing, 1))
+    ]
+    assert drops[0] > max(3 * drops[1], 0.8 * before["condition_number"])
+
+
+def test_the_failed_test_and_the_steps_to_log_are_in_the_table_s_own_labels():
+    rng = np.random.default_rng(0)
+    mood = rng.choice(["low", "high"], 3000)
+    advice = np.where((mood == "high") & (rng.random(3000) < 0.5), "walk", "rest")
+    log = pd.DataFrame({"mood": mood, "action": advice, "reward": rng.random(3000)})
+    result = coverage(log, [on_frames(lambda frame: ["walk"] * len(frame))], model="tabular").summary
+    row = result["comparators"][-1]
+    assert (row["covered"], failed(row)) == (False, ["unsupported_mass"])
+    assert row["failed_tests"][0]["value"] == pytest.approx((mood == "low").mean())
+    assert (row["collect"]["observation_columns"], row["collect"]["action_columns"]) == (["mood"], ["action"])
+    first = row["collect"]["steps"][0]
+    assert (first["observation"], first["action"], first["rows"]) == (["low"], ["walk"], pytest.approx(300, abs=5))
+    examples = [lacks.example(example, result) for example in row["least_covered"]]
+    assert [text for text in examples if "never" in text] == [
+        "Step 0, with mood = low, action = walk: the log never has the two together."
+    ]
+
+
+def tour(seen):
+    """Round all four sides. It comes to the last, which the log never takes, with 5% of its discount left."""
+    x, y = seen.T
+    corner = np.select([(x < 1) & (y < 4.4), (y >= 4) & (x < 4.4), (x >= 4) & (y > 0.6)], [1, 2, 3], 0)
+    return (3 * (CORNERS[corner] - seen)).clip(-1, 1)
+
+
+def test_a_corridor_that_was_never_logged_counts_however_late_a_route_comes_to_it():
+    report = coverage(wandering(any_goal=False), [tour], env="Ring-v0", episodes=5, settings=BRIEF)
+    row = report.summary["comparators"][-1]
+    assert (row["covered"], failed(row)) == (False, ["unlogged_routes"])
+    x, y = row["collect"]["steps"][0]["observation"]
+    assert (1 < x < 4, y < 1) == (True, True)
+
+
+@pytest.mark.slow
+def test_a_policy_on_a_chain_is_covered_only_while_its_routes_were_logged(tmp_path):
+    data, options = wandering(any_goal=False), {"settings": BRIEF | {"chain": {"follower_width": 32}}, "episodes": 12}
+    policy = run(data, env="Ring-v0", cache=tmp_path, **options).policy
+    straight = replace(policy, tensors=policy.tensors | {"waypoints": np.full_like(policy.tensors["waypoints"], -1)})
+    for env in ("Ring-v0", None):
+        own, other = coverage(data, [policy, straight], env=env, cache=tmp_path, **options).summary["comparators"][-2:]
+        assert (own["covered"], other["covered"], "unlogged_routes" in failed(other)) == (True, False, True)
