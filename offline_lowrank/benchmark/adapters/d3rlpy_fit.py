@@ -71,7 +71,9 @@ def _fit(config: Any, given: argparse.Namespace) -> None:
         if int(done * _REPORTS) > int(before * _REPORTS):
             rows.append({"step": step} | losses)
         if int(done * _POLICIES) > int(before * _POLICIES) and done < 1:
+            paused = time.perf_counter()
             _save(learner, given.folder / f"policy-{step}.onnx")
+            started += time.perf_counter() - paused  # an export takes none of the time to train
     _save(learner, given.folder / "policy.onnx")
     with (given.folder / "losses.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
