@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections.abc import Callable
 
 from offline_lowrank.report.formatting import Fields
 from offline_lowrank.report.html import template
@@ -31,21 +30,24 @@ def files(board: Fields) -> dict[str, bytes]:
     return {f"leaderboard{ending}": page.encode(errors="replace") for ending, page in pages.items()}
 
 
+def markdown_rows(table: Table) -> str:
+    rows = [list(map(_escaped, table.headings)), ["---", *["---:"] * (len(table.headings) - 1)]]
+    rows += [list(map(_inline, row)) for row in table.rows]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
 def _markdown(table: Table) -> str:
-    def escaped(text: str) -> str:
-        text = re.sub(r"[\\`*_\[\]|#~$!]", r"\\\g<0>", " ".join(text.split()))
-        return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-    rows = [list(map(escaped, table.headings)), ["---", *["---:"] * (len(table.headings) - 1)]]
-    rows += [[_inline(cell, escaped, "**{}**") for cell in row] for row in table.rows]
-    return f"\n## {escaped(table.title)}\n\n{escaped(table.caption)}\n\n" + "".join(
-        f"| {' | '.join(row)} |\n" for row in rows
-    )
+    return f"\n## {_escaped(table.title)}\n\n{_escaped(table.caption)}\n\n{markdown_rows(table)}"
 
 
-def _inline(cell: Text, escaped: Callable[[str], str], bold: str) -> str:
-    main = bold.format(escaped(cell.main)) if cell.style == "best" else escaped(cell.main)
-    return f"{main} ({escaped(cell.detail)})" if cell.detail else main
+def _escaped(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]|#~$!]", r"\\\g<0>", " ".join(text.split()))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _inline(cell: Text) -> str:
+    main = f"**{_escaped(cell.main)}**" if cell.style == "best" else _escaped(cell.main)
+    return f"{main} ({_escaped(cell.detail)})" if cell.detail else main
 
 
 def _plain(name: str) -> str:

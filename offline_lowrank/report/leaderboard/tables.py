@@ -121,8 +121,8 @@ def _overall(board: Fields) -> Table:
     caption = (
         "The interquartile mean of the last policies' 0 to 100 scores, each dataset counting alike, with a 95% "
         f"stratified bootstrap interval over seeds where every dataset has two or more. {scope} An algorithm has no "
-        "rank unless each of its runs on them is there and has a score. A rank is unsettled unless both its intervals, the "
-        "second of which is Student's, are apart from all the others'. A sweep counts by its default."
+        "rank unless each of its runs on them is there and has a score. A rank is unsettled unless that interval and the "
+        "mean's are both apart from every other algorithm's. A sweep counts by its default."
     )
     rows = []
     for row in board["algorithms"]:

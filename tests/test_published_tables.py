@@ -1,0 +1,36 @@
+"""The committed leaderboard, and the tables of the README and the manual, are what the result files give."""
+
+import json
+import runpy
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+from offline_lowrank.report.leaderboard import latex, pages
+from offline_lowrank.report.leaderboard.tables import tables
+
+EVALUATION = Path(__file__).parents[1] / "evaluation"
+SCRIPT = runpy.run_path(str(EVALUATION / "tables.py"))
+STALE = "Run python evaluation/tables.py."
+
+
+@pytest.fixture(scope="module")
+def board():
+    return SCRIPT["standings"]()
+
+
+def test_the_committed_tables_are_current(board):
+    for page in SCRIPT["PAGES"]:
+        text = page.read_text(encoding="utf-8")
+        assert SCRIPT["filled"](text, board) == text, STALE
+    committed = (EVALUATION / "leaderboard" / "leaderboard.md").read_text(encoding="utf-8")
+    assert all(pages.markdown_rows(table) in committed for table in tables(board)), STALE
+    assert (EVALUATION / "leaderboard" / "leaderboard-table.tex").read_text() == latex.fragment(board), STALE
+
+
+def test_a_stale_table_is_written_anew_from_the_result_files(board):
+    tasks = [EVALUATION.glob(f"results/*/{task}-medium/bc-[0-9]*.json") for task in ("hopper", "walker2d", "halfcheetah")]
+    mean = fmean(fmean(json.loads(path.read_text())["normalized_score"] for path in paths) for paths in tasks)
+    text = SCRIPT["filled"]("Above\n<!-- generated: locomotion -->\n| bc | 999 |\n<!-- end -->\nBelow", board)
+    assert (f"| bc | {mean:.0f} |" in text, "999" in text, text[:5], text[-5:]) == (True, False, "Above", "Below")
