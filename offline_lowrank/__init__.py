@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from offline_lowrank.api.learning import export, load_policy, run
     from offline_lowrank.api.online import collect, explore
     from offline_lowrank.api.predicting import predict
+    from offline_lowrank.api.representation import Representation
+    from offline_lowrank.api.representing import load_representation, represent
     from offline_lowrank.api.results import Exploration, Report, Result
     from offline_lowrank.api.suites import bench, leaderboard
     from offline_lowrank.data.transitions import Transitions
@@ -28,6 +30,7 @@ __all__ = [
     "InputError",
     "ModelClass",
     "Report",
+    "Representation",
     "Result",
     "Transitions",
     "bench",
@@ -42,13 +45,15 @@ __all__ = [
     "leaderboard",
     "load",
     "load_policy",
+    "load_representation",
     "matrix",
     "on_frames",
     "predict",
     "register_envs",
+    "represent",
     "run",
 ]
-_MODULES = ("data", "names", "results", "learning", "predicting", "assessing", "online", "suites")
+_MODULES = ("data", "names", "results", "learning", "predicting", "assessing", "online", "suites", "representing")
 
 
 def __getattr__(name: str) -> Any:

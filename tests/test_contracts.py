@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from tasks import columns_of, logged, write_d4rl
+from tasks import SLIDER_BEST, columns_of, logged, write_d4rl
 
 from offline_lowrank import InputError, collect, convert, evaluate, export, load, load_policy, run
 from offline_lowrank.algorithms.calibration import calibrate
@@ -96,7 +96,26 @@ def test_a_planner_finds_nearly_the_best_policy(dynamics, cache):
     assert gain(config.settings(PLANNERS[dynamics]).plan(model, penalty, DATA, GAMMA, config)) > 0.95
 
 
-@pytest.mark.parametrize("name", list(LEARNERS))
+CONTINUOUS = [name for name in LEARNERS if getattr(LEARNERS[name], "needs_continuous_actions", False)]
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_a_learner_for_continuous_actions_matches_a_good_log_and_its_policy_is_saved_whole(name, tmp_path):
+    data, places = (
+        logged("Slider-v0", 20, lambda place, rng: (-2 * place + rng.normal(0, 0.3)).clip(-1, 1)),
+        [[-0.6], [0.6]],
+    )
+    changes = {name: {"width": 32, "batch_size": 64, "steps": 600, "target_rate": 0.1, "learning_rate": 1e-3}}
+    changes["gaussian"] = {"ranks": [8], "steps": 20}
+    before, result = fingerprint(data), run(data, env="Slider-v0", algorithm=name, settings=changes, out=tmp_path)
+    assert (result.summary["algorithm"], fingerprint(data)) == (name, before)
+    assert result.summary["mean_return"] > 0.9 * SLIDER_BEST
+    assert np.array_equal(load_policy(tmp_path)(places), result.policy(places))
+    export(tmp_path, tmp_path / "policy.onnx")
+    assert load_policy(tmp_path / "policy.onnx")(places) == pytest.approx(result.policy(places), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name not in CONTINUOUS])
 def test_a_learner_matches_a_good_log_and_its_policy_is_saved_whole(name, tmp_path):
     data = MDP.sample(0.7 * MDP.optimal_policy(GAMMA) + 0.1, 100, np.random.default_rng(0))
     before, result = fingerprint(data), run(data, algorithm=name, gamma=GAMMA, effort="quick", out=tmp_path)

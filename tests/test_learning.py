@@ -131,7 +131,8 @@ def test_cloning_copies_the_likeliest_action_and_the_best_tenth_copies_the_best(
 
 @pytest.mark.parametrize("algorithm", sorted(set(LEARNERS) - {"bc", "rep-lcb"}))
 def test_every_baseline_that_reads_rewards_improves_on_uniform_actions(slider, algorithm, cache):
-    summary = run(slider, env="Slider-v0", algorithm=algorithm, cache=cache).summary
+    changes = {"rebrac": {"batch_size": 64}}  # a sixteenth of the work
+    summary = run(slider, env="Slider-v0", algorithm=algorithm, settings=changes, cache=cache).summary
     behaviour = summary["comparators"][0]
     assert summary["algorithm"] == algorithm
     assert behaviour["suboptimality_interval"][1] < 0

@@ -20,6 +20,7 @@ from offline_lowrank.spaces.protocol import Codec
 
 _LOG_STDS = (-5.0, 2.0)
 _EPISODE_STEPS = 1000  # of the locomotion tasks, for which the range of returns was published
+_SHORT_EPISODE = 100  # below this, that range would make rewards too large to fit
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class IQL(Baseline):
     width: int = 256
     batch_size: int = 256
     steps: int = None  # type: ignore[assignment]
-    epochs: float = 256.0
+    epochs: float = 30.0
     learning_rate: float = 3e-4
     target_rate: Share = 0.005
 
@@ -53,7 +54,8 @@ class IQL(Baseline):
 
     def reward_map(self, data: Transitions) -> tuple[float, float]:
         returns = data.returns()[scored_episodes(data)]
-        wanted = self.return_range * min(1, data.episode_lengths().max() / _EPISODE_STEPS)
+        longest = data.episode_lengths().max()
+        wanted = self.return_range * (longest / _EPISODE_STEPS if longest < _SHORT_EPISODE else 1)
         differ = np.ptp(returns) > 1e-9 * np.abs(returns).max()
         return float(wanted / np.ptp(returns)) if wanted and differ else 1.0, self.reward_offset
 

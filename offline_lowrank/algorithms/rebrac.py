@@ -11,6 +11,8 @@ from offline_lowrank.nn.relu import Adam, Critics, Target, perceptron
 from offline_lowrank.nn.scaling import Scaling
 from offline_lowrank.settings import Share, Weight
 
+_SATURATED = 4.0  # tanh is then within 0.001 of its bound
+
 
 @dataclass(frozen=True)
 class ReBRAC(Baseline):
@@ -22,6 +24,7 @@ class ReBRAC(Baseline):
     name = "rebrac"
     actor_penalty: Weight = 0.01
     critic_penalty: Weight = 0.01
+    saturation_penalty: Weight = 0.01  # not in the paper
     target_noise: Weight = 0.2
     noise_clip: Weight = 0.5
     actor_period: int = 2
@@ -31,7 +34,7 @@ class ReBRAC(Baseline):
     width: int = 256
     batch_size: int = 1024
     steps: int = None  # type: ignore[assignment]
-    epochs: float = 1024.0
+    epochs: float = 30.0
     learning_rate: float = 1e-3
     critic_learning_rate: float = 1e-3
     target_rate: Share = 0.005
@@ -60,9 +63,10 @@ class ReBRAC(Baseline):
             losses = {"critic": critic_loss(critics(batch.states, batch.actions), backups)}
             critic_adam.descend(losses["critic"])
             if step % self.actor_period == 0:
-                values = critics(batch.states, chosen := actor(batch.states).tanh()).amin(dim=0)
+                chosen = (outputs := actor(batch.states)).tanh()
+                values = critics(batch.states, chosen).amin(dim=0)
                 losses["actor"] = actor_loss(values, chosen, batch.actions, self.actor_penalty)
-                actor_adam.descend(losses["actor"])
+                actor_adam.descend(losses["actor"] + self.saturation_penalty * saturation(outputs))
                 target_actor.follow()
                 target_critics.follow()
             return losses
@@ -79,3 +83,8 @@ def penalised_backups(batch: Minibatch, future: Tensor, following: Tensor, penal
 def actor_loss(values: Tensor, chosen: Tensor, logged: Tensor, penalty: float) -> Tensor:
     """β₁ mean ‖π(s) − a‖² − mean Q / mean |Q|, with the divisor held constant. values: (rows,)."""
     return penalty * (chosen - logged).square().sum(dim=1).mean() - values.mean() / values.detach().abs().mean()
+
+
+def saturation(outputs: Tensor) -> Tensor:
+    """How far outputs lie where tanh is flat. An actor whose first steps take them all there would never return."""
+    return (outputs.abs() - _SATURATED).relu().square().mean()

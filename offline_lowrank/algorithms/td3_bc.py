@@ -26,7 +26,7 @@ class TD3BC(Baseline):
     width: int = 256
     batch_size: int = 256
     steps: int = None  # type: ignore[assignment]
-    epochs: float = 256.0
+    epochs: float = 30.0
     learning_rate: float = 3e-4
     target_rate: Share = 0.005
 

@@ -1,6 +1,8 @@
 """Learning a policy, and using a saved one."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,6 +35,7 @@ def run(
     history: int | Literal["auto"] = "auto",
     gamma: float | None = None,
     effort: str = "default",
+    seconds: float | None = None,
     episodes: int = 20,
     threshold: float = 10.0,
     seed: int = 0,
@@ -46,16 +49,27 @@ def run(
 
     The arguments are the options of `offline-lowrank run`. `compare` also takes callables, tables of probabilities
     and datasets in memory, and a mapping names them. `settings` changes tuned constants, as in
-    `{"iql": {"expectile": 0.9}}`. Files are written only to `out` and `cache`, if given.
+    `{"iql": {"expectile": 0.9}}`. Files are written only to `out` and `cache`, if given. `seconds` is a time
+    limit, for a learner that can keep to one.
     `progress` is called with a stage's name, its steps done and its steps in all. Bad input raises `InputError`
     before any fitting.
     """
+    from offline_lowrank.algorithms.snapshots import snapshots
     from offline_lowrank.api.config import configure
+    from offline_lowrank.api.representing import fitted_representation
     from offline_lowrank.api.task import resolve_task
     from offline_lowrank.workflows.run import learn_and_assess
 
     outputs.check_outputs(names.folder(out), (*outputs.POLICY, *outputs.REPORT))
-    config = configure(model, effort, seed, device, settings, cache, progress, algorithm, alpha, penalty, history)
+    checkpoints = None if out is None else Path(out, "checkpoints")
+    config = configure(
+        model, effort, seed, device, settings, cache, progress, algorithm, alpha, penalty, history, seconds, checkpoints
+    )
+    if seconds and not config.learner.takes_seconds:
+        raise InputError(
+            f"{config.learner.name} cannot keep to a time limit. "
+            "iql, td3-bc and rebrac can, and so can a function with a seconds parameter."
+        )
     task = resolve_task(
         dataset,
         compare,
@@ -70,7 +84,16 @@ def run(
         threshold,
         references,
     )
-    return saved(Result(*learn_and_assess(task, config)), out)
+    summary, policy = learn_and_assess(task, config)
+    config = replace(config, progress=silent)
+    result = Result(
+        summary,
+        policy,
+        losses=config.report.losses,
+        _snapshots=partial(snapshots, config, policy, task.data),
+        _representation=partial(fitted_representation, task.data, config),
+    )
+    return saved(result, out)
 
 
 def load_policy(source: Location, *, deterministic: bool = False, seed: int = 0) -> Policy:

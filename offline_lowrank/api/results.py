@@ -1,11 +1,14 @@
 """What the public functions return."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from offline_lowrank.api.names import Location
 from offline_lowrank.api.outputs import write_outputs
+from offline_lowrank.context import Loss, Snapshot
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import json_bytes
@@ -15,6 +18,8 @@ from offline_lowrank.policies.protocol import Policy
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from offline_lowrank.api.representation import Representation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,9 +49,26 @@ class Report:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Report):
-    """A report with the `policy` that was learned, which maps a batch of observations to actions."""
+    """A report with the `policy` that was learned, which maps a batch of observations to actions.
+
+    `losses` and `snapshots` are what the learner reported as it trained, each with its `step` and `seconds`.
+    """
 
     policy: Policy
+    losses: Sequence[Loss] = field(default=(), kw_only=True)
+    _snapshots: Callable[[], list[Snapshot]] = field(default=list, kw_only=True)
+    _representation: "Callable[[], Representation] | None" = field(default=None, kw_only=True)
+
+    @cached_property
+    def snapshots(self) -> list[Snapshot]:
+        return self._snapshots()
+
+    @cached_property
+    def representation(self) -> "Representation":
+        """The one that the run measured coverage in."""
+        if self._representation is None:
+            raise InputError("Only the result of run has a representation. Call represent on the data.")
+        return self._representation()
 
     def _files(self) -> dict[str, bytes]:
         ours = store.policy_files(self.policy) if isinstance(self.policy, LearnedPolicy) else {}

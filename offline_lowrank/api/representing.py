@@ -1,0 +1,81 @@
+"""Fitting a representation alone, and opening a saved one."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from offline_lowrank.algorithms import representation as fitting
+from offline_lowrank.algorithms.preprocessing import Preprocessed, preprocess
+from offline_lowrank.algorithms.protocol import Config
+from offline_lowrank.algorithms.registry import check_learnable
+from offline_lowrank.api import names, representation_file
+from offline_lowrank.api.config import configure
+from offline_lowrank.api.names import Changes, Dataset, Location, ModelChoice
+from offline_lowrank.api.predictors import Predictor, TablePredictor, table_predictor
+from offline_lowrank.api.representation import Representation
+from offline_lowrank.context import Progress, silent
+from offline_lowrank.data.sources.roles import Columns
+from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.models.finite import FiniteModel
+from offline_lowrank.models.linear import Linear, LinearModel
+from offline_lowrank.planning.registry import planner_for
+from offline_lowrank.settings import Settings
+from offline_lowrank.workflows.threads import one_blas_thread
+
+
+def represent(
+    dataset: Dataset,
+    *,
+    columns: Columns | None = None,
+    download: bool = False,
+    model: ModelChoice = "auto",
+    history: int | Literal["auto"] = 1,
+    effort: str = "default",
+    seed: int = 0,
+    device: str = "cpu",
+    settings: Changes | None = None,
+    cache: Location | None = None,
+    progress: Progress = silent,
+) -> Representation:
+    """Steps 1 and 2 of REP-LCB: fit φ̂, and sum its second moments over the data. The arguments are `run`'s.
+
+    A `model` that is a function of features may have continuous actions here, since nothing is planned.
+    """
+    config = configure(model, effort, seed, device, settings, cache, progress, history=history)
+    data = names.dataset(dataset, columns, download, progress)[0]
+    own_features = isinstance(config.model, Linear) and not config.model.takes_states
+    if not (own_features and data.action_space.has_codec and len(data) > 1):
+        check_learnable(data, config)
+    return fitted_representation(data, config)
+
+
+def load_representation(path: Location) -> Representation:
+    """What `Representation.save` wrote. It needs no dataset."""
+    return representation_file.read(Path(path).expanduser())
+
+
+@one_blas_thread()
+def fitted_representation(data: Transitions, config: Config) -> Representation:
+    states = preprocess(data, config)
+    return public_representation(states, fitting.represent(states.data, config), config.settings)
+
+
+def public_representation(states: Preprocessed, fitted: fitting.Representation, settings: Settings) -> Representation:
+    model, moment, data = fitted.selection.model, fitted.moment(), states.data
+    predictor: Predictor | TablePredictor
+    if isinstance(model, FiniteModel):
+        predictor = table_predictor(model)
+    elif isinstance(model, LinearModel):
+        predictor = Predictor(model)
+    else:
+        from offline_lowrank.api.network_predictor import NetworkPredictor
+        from offline_lowrank.models.gaussian_model import GaussianModel
+
+        assert isinstance(model, GaussianModel)
+        predictor = NetworkPredictor(model, data.action_space, np.array([data.rewards.min(), data.rewards.max()]))
+    ridge = planner_for(model, settings).default_ridge(moment)
+    covariance = moment + ridge * (1 if moment.ndim == 1 else np.eye(len(moment)))
+    return Representation(
+        model.name, covariance, ridge, states.preprocessor, predictor, states.logged.observation_names
+    )
