@@ -3,13 +3,18 @@
 import argparse
 import io
 import json
+import sys
 import warnings
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from studies import (
+    collecting,
+    dope,
     families,
     finite_coverage,
+    frontiers,
+    improvement,
     logs,
     observations,
     optimisers,
@@ -21,6 +26,7 @@ from studies import (
 )
 from studies.common import RESULTS
 
+from offline_lowrank import InputError
 from offline_lowrank.files import json_bytes, write_files
 
 STUDIES = {
@@ -44,7 +50,15 @@ STUDIES = {
         tasks.lock_longest,
         finite_coverage.finite_coverage,
         finite_coverage.finite_ranking,
+        frontiers.finite_frontier,
+        frontiers.network_frontier,
+        collecting.collection,
         small_logs.small_logs,
+        improvement.given_policies,
+        improvement.learned_policies,
+        dope.dope_stages,
+        dope.dope_medium,
+        dope.dope_hands,
         logs.workplaces,
         logs.log_verdicts,
         logs.table_loading,
@@ -64,13 +78,20 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1000, help="the first seed; no default was tuned from 1000 up")
     parser.add_argument("--data", type=Path, help="the folder of the replicas and of d3rlpy's random sets")
     parser.add_argument("--policies", type=Path, help="the folder of their .npz policies")
+    parser.add_argument("--estimator", metavar="MODULE:FUNCTION", help="for a dope study to score instead of ours")
     parser.add_argument("--cache", type=Path, help="where fitted representations are kept")
     parser.add_argument("--out", type=Path, default=RESULTS / "studies")
     options = parser.parse_args()
+    if options.estimator:  # a user's figures do not replace ours
+        sys.path.append(str(Path.cwd()))
+        options.out = Path("dope-studies") if options.out == RESULTS / "studies" else options.out
     warnings.filterwarnings("ignore", ".*out of date.*")
     for name in options.names:
         figure, picture = Figure(figsize=(5.6, 3.6), layout="constrained"), io.BytesIO()
-        summary, rows = STUDIES[name](options, figure.add_subplot())
+        try:
+            summary, rows = STUDIES[name](options, figure.add_subplot())
+        except InputError as error:
+            parser.error(str(error))
         figure.savefig(picture, format="png", dpi=110, metadata={"Software": None})
         result = {"format_version": 1, "seed": options.seed, "summary": summary, "rows": rows}
         write_files(options.out, {f"{name}.json": json_bytes(result), f"{name}.png": picture.getvalue()})

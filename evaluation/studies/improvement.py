@@ -77,7 +77,7 @@ _WORKPLACES = {
     "one offer": (one_offer(), {"plain": _always(banner="plain")}),
     "useless offer": (one_offer(useless=True), {"app": _always(banner="app")}),
 }
-WORLDS = ("latent", "block", "terminating", "latent", "terminating", *_WORKPLACES)
+WORLDS = (*("latent", "block", "terminating") * 5, *_WORKPLACES)
 
 
 @cache
@@ -138,10 +138,10 @@ def given_policies(options: Namespace, axes: Axes) -> Findings:
 
 
 def learned_policies(options: Namespace, axes: Axes) -> Findings:
-    """The improvement that `run` estimates for its own policy: on the finite logs, and on one in five of the others."""
+    """The improvement that `run` estimates for its own policy: on the finite logs, and on five of the others."""
     rows = []
     for labels, case in cases(options.seed):
-        if case.world in _WORKPLACES and (labels["log"] // len(WORLDS)) not in (2, 4, 6, 8):
+        if case.world in _WORKPLACES and labels["log"] // len(WORLDS) != 3:
             continue
         result = offline_lowrank.run(case.data, seed=options.seed)
         covered = result.summary["coverage"]["learned_policy"]["covered"] is True

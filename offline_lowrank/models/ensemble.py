@@ -22,6 +22,8 @@ _SAMPLE_ROWS = 100_000
 _HUBER = 0.1  # of the deviation of a step
 _TERMINAL_SHARE = 0.125  # of a batch
 _USUAL = 0.99
+_NOISY = 0.1  # of the variance of a step
+_TRIAL_STEPS = 300
 _STREAM = 15
 
 
@@ -31,6 +33,29 @@ class Forecast(NamedTuple):
     successors: Tensor
     rewards: Tensor
     disagreements: Tensor  # (rows,)
+
+
+def predictability(data: Transitions, context: Context) -> float:
+    """The R² of a small network's next states on held-out rows, over the better of no change and the mean state."""
+    batches, held_out = Batches(data, context, stream=_STREAM), held_out_rows(data, context.seed)
+    rows, checked = (
+        batches.at_most(np.flatnonzero(data.next_known & side), _SAMPLE_ROWS) for side in (~held_out, held_out)
+    )
+    if not len(rows) or not len(checked):
+        return 0.0
+    states, successors = batches.states(rows), batches.successors(rows)
+    persists = (successors - states).var(dim=0) < successors.var(dim=0)
+    mean, gain = map(batches.scaling.tensor, standardisation((successors - persists * states).cpu().numpy()))
+    network = batches.network(states.shape[1] + batches.scaling.action_width, 64, 64, states.shape[1])
+
+    def errors(some: Array) -> Tensor:
+        targets = (batches.successors(some) - persists * batches.states(some) - mean) * gain
+        return (network(batches.inputs(some)) - targets)[:, gain > 0].square().mean()
+
+    Trainer(data, context).minimise(
+        "Trying to predict a step", network, lambda: errors(batches.draw(rows)), _TRIAL_STEPS
+    )
+    return 1 - float(errors(checked))
 
 
 class Ensemble:
@@ -55,9 +80,12 @@ class Ensemble:
         self._ending = self._fitted_ending() if data.terminals.any() else None
         checked = batches.at_most(np.flatnonzero(held_out), CHECK_ROWS)
         disagreements = self.forecast(batches.states(checked), batches.actions(checked)).disagreements
+        self._errors = self._held_out_errors(checked[data.next_known[checked] & ~data.terminals[checked]])
         self._usual = float(disagreements.quantile(_USUAL)) or 1.0
 
-    def step(self, observations: Array, actions: Array, models: Array) -> tuple[Array, Array, Array, Array]:
+    def step(
+        self, observations: Array, actions: Array, models: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array, Array]:
         """Successors, rewards and chances of terminating, in the data's units, and the members' disagreement.
 
         `models` is the member that each row follows, where one past the last is their mean. A disagreement of 1 is
@@ -68,6 +96,11 @@ class Ensemble:
         states, rewards = (
             torch.cat([each, each.mean(dim=0)[None]])[models, np.arange(len(models))] for each in predicted
         )
+        if self._errors is not None:
+            noisy = np.flatnonzero(models == len(self._members))
+            states[noisy] = (states[noisy] + self._errors[rng.integers(len(self._errors), size=len(noisy))]).clamp(
+                *self._bounds
+            )
         terminations, final = self.ending(states)
         successors = (scaling.encoder.mean + scaling.encoder.in_data_units(states.cpu().numpy())).astype(np.float32)
         for clock in self._clocks:
@@ -94,6 +127,14 @@ class Ensemble:
             return successors.new_zeros(len(successors)), successors.new_zeros(len(successors))
         logits, rewards = self._ending(successors).unbind(dim=1)
         return (logits + self._prior).sigmoid(), (rewards * self._terminal_unit).clamp(*self._reward_bounds)
+
+    def _held_out_errors(self, rows: Array) -> Tensor | None:
+        """Where they are large, the mean's rollouts add them as noise, so the models' spread shows what it changes."""
+        batches = self._batches
+        errors = batches.successors(rows) - self.forecast(batches.states(rows), batches.actions(rows)).successors.mean(
+            dim=0
+        )
+        return errors if len(rows) and (errors * self._gain[:-1]).square().mean() > _NOISY else None
 
     def _fitted(self, rows: Array, number: int) -> MLP:
         batches, settings, data, tensor = self._batches, self.settings, self._data, self.scaling.tensor

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from offline_lowrank.arrays import Array
+from offline_lowrank.context import Context
 from offline_lowrank.data.horizon import discounted_steps, steps_until
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.ensemble_settings import EnsembleSettings
-from offline_lowrank.models.selection import Selection
 from offline_lowrank.ope.linear_backups import SHORT_HORIZON
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired
@@ -20,15 +20,14 @@ from offline_lowrank.statistics import Estimate
 if TYPE_CHECKING:
     from offline_lowrank.models.ensemble import Ensemble
 
-_LEAST_ROWS, _LEAST_R2 = 10_000, 0.7
+_LEAST_ROWS, _LEAST_R2 = 10_000, 0.2
 _MOST_STEPS = 2000
 _NEGLIGIBLE = 1e-3
 _PATIENCE = 30.0  # steps of e times the usual largest disagreement, after which 1/e of a rollout is still trusted
-_BASE_ERROR, _LOST_ERROR, _MOST_LOST = 0.06, 0.5, 0.5
-_UNSUITED = (
-    "The ensemble is for long episodes of 10,000 rows or more, whose next observations can be predicted closely."
-)
-_LOST = "Most of the policy's rollouts leave the data, so nothing bounds its estimate's error."
+_SHARED_ERROR, _SHARED_STEPS = 0.055, 200
+_LOST_ERROR, _MOST_LOST = 1.0, 0.25
+_UNSUITED = "The ensemble is for long episodes of 10,000 rows or more, whose next observations can be predicted."
+_LOST = "The models disagree on over a quarter of the policy's steps, so nothing bounds its estimate's error."
 
 
 @dataclass(frozen=True)
@@ -45,15 +44,13 @@ class Rollouts(NamedTuple):
     surprises: Array
 
 
-def suits(data: Transitions, selection: Selection, horizon: int) -> bool:
-    """Rollouts without noise need successors that are all but determined, which held-out episodes show."""
-    predictable = (selection.held_out_fit.get("next_observation_r2") or 0) >= _LEAST_R2
-    return (
-        predictable
-        and horizon > SHORT_HORIZON
-        and data.next_known.sum() >= _LEAST_ROWS
-        and not data.observation_space.count
-    )
+def suits(data: Transitions, horizon: int, context: Context) -> bool:
+    """Over a long horizon the errors of linear features compound, and networks do better if they can predict a step."""
+    if horizon <= SHORT_HORIZON or data.next_known.sum() < _LEAST_ROWS or data.observation_space.count:
+        return False
+    from offline_lowrank.models.ensemble import predictability
+
+    return predictability(data, context) >= _LEAST_R2
 
 
 def by_ensemble(target: Target, gamma: float) -> Paired | str:
@@ -65,20 +62,24 @@ def by_ensemble(target: Target, gamma: float) -> Paired | str:
 
 
 def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) -> Paired:
-    """What is no longer trusted of a rollout ends, or earns a low reward from there on, and widens the interval."""
-    at = np.arange(len(rolled.alive))[:, None, None]
-    weights, trust = rolled.alive * gamma**at, np.exp(-rolled.surprises.clip(min=0).cumsum(axis=0) / _PATIENCE)
-    lost = (-np.diff(trust, axis=0, prepend=1) * weights * discounted_steps(gamma, horizon - at)).sum(axis=0)
+    """A step that is no longer trusted earns halfway between the model's reward and a low one, and adds to the error.
+
+    Beside that and the models' spread, an error in proportion to a high return stands for what they all get wrong alike.
+    That grows with the root of the number of steps that count.
+    """
+    weights = rolled.alive * gamma ** np.arange(len(rolled.alive))[:, None, None]
+    lost = weights * -np.expm1(-rolled.surprises.clip(min=0).cumsum(axis=0) / _PATIENCE)
     low, high = np.quantile(data.rewards, [0.01, 0.99])
     low, high = (min(low, 0), max(high, 0)) if data.terminals.any() else (low, high)
-    returns = (weights * trust * rolled.rewards).sum(axis=0) + lost * low
-    sizes = (
-        (weights * np.abs(rolled.rewards)).sum(axis=0).mean(),
-        (gamma ** data.steps() * (data.steps() < horizon)) @ np.abs(data.rewards) / data.episodes,
-    )
+    returns = (weights * rolled.rewards - lost * (rolled.rewards - low).clip(min=0) / 2).sum(axis=0)
+    steps, lost_steps = float(discounted_steps(gamma, horizon)), lost.sum(axis=0).mean()
+    logged = np.bincount(data.episode_ids, gamma ** data.steps() * (data.steps() < horizon) * np.abs(data.rewards))
+    size = max((weights * np.abs(rolled.rewards)).sum(axis=0).mean(), np.quantile(logged, 0.9))
     variance = returns.mean(axis=1).var(ddof=1) + returns.var() / returns.size
-    variance += (_BASE_ERROR * max(sizes)) ** 2 + (_LOST_ERROR * lost.mean() * (high - low)) ** 2
-    why = _LOST if lost.mean() > _MOST_LOST * discounted_steps(gamma, horizon) else None
+    variance += (_SHARED_ERROR * size) ** 2 * max(steps / _SHARED_STEPS, 1) + (
+        _LOST_ERROR * lost_steps * (high - low)
+    ) ** 2
+    why = _LOST if lost.sum() > _MOST_LOST * weights.sum() else None
     return Paired(float(returns.mean()), float(variance), why_no_interval=why)
 
 
@@ -93,7 +94,7 @@ def rollouts(target: Target) -> Rollouts:
     policy.reset()
     while len(steps) < length and alive.mean() > _NEGLIGIBLE:
         actions = data.action_space.clipped(act(policy, observations, data.action_space))
-        observations, rewards, terminations, disagreements = ensemble.step(observations, actions, models)
+        observations, rewards, terminations, disagreements = ensemble.step(observations, actions, models, rng)
         steps.append((alive, rewards, np.log(disagreements.clip(min=1e-30))))
         alive = alive * (1 - terminations)
         logs.context.progress(f"Rolling out {target.name}", len(steps), length)

@@ -13,7 +13,7 @@ from offline_lowrank.ope.paired import from_influence
 from offline_lowrank.policies.protocol import Policy
 
 SHORT_HORIZON = 32
-_LEAST_ROWS, _MOST_ROWS, _ALL_ROWS = 150, 40_000, 120_000  # of a stage, and of all the stages
+_LEAST_ROWS, _MOST_ROWS = 150, 40_000  # of a stage
 _RIDGE = 1.0
 
 
@@ -28,14 +28,14 @@ class Stage:
         self.shrinkage = np.sqrt(1 - np.einsum("ij,ij->i", features @ self.inverse, features).clip(max=0.95))
 
 
-def stages(data: Transitions, basis: Basis, horizon: int) -> list[Stage]:
+def stages(data: Transitions, basis: Basis, horizon: int, most_rows: int) -> list[Stage]:
     """Over a short horizon each step that many episodes reach has its own rows. Any later steps share all the rows."""
     steps, rng = data.steps(), np.random.default_rng(0)
     own = int((np.bincount(steps)[:horizon] >= _LEAST_ROWS).sum()) if horizon <= SHORT_HORIZON else 0
     parts = [(np.flatnonzero(steps == step), range(step, step + 1)) for step in range(own)]
     parts += [(np.arange(len(data)), range(own, horizon))] if own < horizon else []
     return [
-        Stage(data, basis, at_most(rows, min(_MOST_ROWS, _ALL_ROWS // len(parts)), rng), each) for rows, each in parts
+        Stage(data, basis, at_most(rows, min(_MOST_ROWS, most_rows // len(parts)), rng), each) for rows, each in parts
     ]
 
 
@@ -74,7 +74,7 @@ class LinearBackups(Backups):
             noise = (rewards + gamma * successors @ later[0] - features @ now[0]) / stage.shrinkage
             seen = (1 - _RIDGE * stage.inverse.diagonal()[1:]).sum()
             size = max(np.square(noise).mean() / _RIDGE, np.square(now[0, 1:]).sum() / max(seen, 1))
-            unseen += size * _RIDGE ** 2 * float(total @ total)
+            unseen += size * _RIDGE**2 * float(total @ total)
         return Solution(from_influence(at_starts.mean(), data, influence, unseen), weights)
 
     def action_values(self, data: Transitions, rows: Array, actions: Array, gamma: float, steps: int) -> Array:

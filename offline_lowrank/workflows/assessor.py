@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,6 @@ class Assessor:
         distribution = DataDistribution(representation, data, context.settings(CoverageSettings))
         self.coverage = Coverage(distribution, gamma, horizon, task.threshold)
         self.by_model = ByModel(distribution, gamma, horizon, context)
-        selection = representation.selection
-        self.logs = Logs(data, selection.model, gamma, horizon, context, suits(data, selection, horizon))
         self.estimates = False
         """Whether `assess` estimates each policy's value from the logs."""
         self._by_rollouts = task.simulator and ByRollouts(
@@ -57,6 +56,13 @@ class Assessor:
         self.knows_values = bool(self.exact or self._by_rollouts)
         reasons = task.why_no_references, task.why_no_value
         self.recorder = Recorder(self.coverage, task.references, *reasons, data.episodes >= MIN_EPISODES)
+
+    @cached_property
+    def logs(self) -> Logs:
+        data, horizon, context = self.preprocessed.data, self.task.horizon.steps, self.by_model.context
+        return Logs(
+            data, self.representation.selection.model, self.task.gamma, horizon, context, suits(data, horizon, context)
+        )
 
     def assess(self, name: str, comparator: Comparator) -> Assessment:
         task, data = self.task, self.preprocessed.data

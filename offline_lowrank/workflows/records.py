@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from offline_lowrank.concentrability.collection import lacks
 from offline_lowrank.concentrability.occupancy import Occupancy
 from offline_lowrank.concentrability.shift import Shift
 from offline_lowrank.concentrability.verdict import Coverage, Verdict
@@ -62,6 +63,7 @@ class Recorder:
         fields["unsupported_mass"] = shift.unsupported_mass
         if assessment.exact_condition_number is not None:
             fields |= _finite("exact_condition_number", assessment.exact_condition_number)
+        fields |= {} if is_floor else lacks(self.coverage, shift, assessment.occupancy, verdict)
         return (
             fields | {"occupancy_source": "held-out data" if is_floor else assessment.occupancy.route} | shift.details
         )

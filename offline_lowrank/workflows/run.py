@@ -19,6 +19,7 @@ from offline_lowrank.policies.table_use import table_use
 from offline_lowrank.workflows.advice import advice
 from offline_lowrank.workflows.assessor import Assessor
 from offline_lowrank.workflows.cross_fitting import cross_fitted
+from offline_lowrank.workflows.frontier import frontier
 from offline_lowrank.workflows.improvement import improvement_of_run
 from offline_lowrank.workflows.summary import summary
 from offline_lowrank.workflows.task import Task
@@ -34,17 +35,19 @@ def learn_and_assess(task: Task, config: Config) -> tuple[dict[str, Any], Policy
     ours = assessor.assess("the learned policy", fit.policy)
     if not assessor.knows_values:
         ours = cross_fitted(fit.policy, ours, assessor, config)
+    value = ours.value or ours.why_no_value or task.why_no_value
     own = {
         "algorithm": config.learner.name,
         "fit_seconds": seconds,
         **assessor.recorder.value(ours),
         "returns": ours.value.returns.tolist() if ours.value and ours.value.returns is not None else None,
-        "comparators": assessor.comparators(ours.value or ours.why_no_value or task.why_no_value),
+        "comparators": assessor.comparators(value),
         "coverage": {"learned_policy": assessor.recorder.shift(ours)},
         "plan": fit.plan,
         "penalty": fit.penalty and _fields(fit.penalty),
         "penalty_variants": list(_penalty_variants(assessor, config)) if assessor.exact and fit.penalty else [],
     }
+    own |= frontier(assessor, fit, value, own, config)
     policy = replace(fit.policy, table=table_use(task.data)) if isinstance(fit.policy, LearnedPolicy) else fit.policy
     own |= improvement_of_run(own) | advice(policy, states)
     policy.reset()

@@ -1,0 +1,220 @@
+"""Estimated returns and improvements, against sums worked by hand and MDPs whose values are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from workplaces import WORKPLACES
+
+from offline_lowrank import InputError, Transitions, evaluate, load, on_frames, run
+from offline_lowrank.api.config import configure
+from offline_lowrank.api.task import resolve_task
+from offline_lowrank.context import Context
+from offline_lowrank.envs.known import block_mdp
+from offline_lowrank.ope.by_ensemble import Rollouts, value_of
+from offline_lowrank.ope.combined import combined
+from offline_lowrank.ope.doubly_robust import doubly_robust
+from offline_lowrank.ope.least_squares import least_squares
+from offline_lowrank.ope.logs import Logs, Target
+from offline_lowrank.ope.paired import from_influence
+from offline_lowrank.policies.fitting import fitted_to
+from offline_lowrank.policies.foreign import probability_table
+from offline_lowrank.statistics import sample_mean
+from offline_lowrank.workflows.evaluate import pick
+
+FINAL = np.arange(8) < 1
+MDP = replace(block_mdp(8, 3, 10, 1), reward_noise=np.full(8, 0.5), final=FINAL, start=~FINAL / 7)
+EVEN, BEST = MDP.uniform_policy(), MDP.best_policy()
+WORST = replace(MDP, rewards=-MDP.rewards).best_policy()
+GAIN = MDP.value(BEST) - MDP.value(EVEN)
+
+
+def sample(episodes, seed=0, policy=EVEN):
+    return MDP.sample(policy, episodes, np.random.default_rng(seed))
+
+
+def target(data, policy, horizon=10):
+    policy = policy if callable(policy) else probability_table(policy, np.random.default_rng(0))
+    return Target("", fitted_to(data, "", policy), Logs(data, None, 0.9, horizon, Context()))
+
+
+def decisions(count, seed=0, effect=0.0):
+    """One decision an episode, in one of 20 states. Action 1 pays `effect` more."""
+    rng = np.random.default_rng(seed)
+    states, actions = rng.integers(20, size=count), rng.integers(2, size=count)
+    return Transitions(states, actions, effect * actions + rng.normal(size=count), terminals=np.ones(count))
+
+
+def test_a_paired_difference_is_the_paired_t_interval():
+    first = np.random.default_rng(0).normal(size=400)
+    second = first + np.tile([0.1, 0.3], 200)
+    one, other = (
+        from_influence(each.mean(), "log", (each - each.mean()) / np.sqrt(400 * 399)) for each in (first, second)
+    )
+    assert (other - one).interval() == pytest.approx(sample_mean(second - first).interval())
+    assert (replace(other, log="another") - one).interval() == pytest.approx(
+        (sample_mean(second) - sample_mean(first)).interval(), rel=0.01
+    )
+    assert (sample_mean(second) - one.widened(below=5)).interval()[1] > 5
+
+
+@pytest.mark.parametrize("estimator", [least_squares, doubly_robust])
+def test_an_interval_holds_as_often_as_it_says_and_pairing_narrows_it(estimator):
+    policy, held = 0.7 * EVEN + 0.3 * BEST, 0
+    for seed in range(60):
+        own = target(sample(300, seed), policy)
+        gain = (value := estimator(own, 1.0)) - (logged := own.logs.returns(1.0))
+        held += gain.interval()[0] <= MDP.value(policy) - MDP.value(EVEN) <= gain.interval()[1]
+    assert held >= 53 and gain.variance < (value.variance + logged.variance) / 2
+
+
+def test_least_squares_on_vectors_finds_the_value_of_the_table():
+    data, codes = sample(1500), np.eye(8, dtype=np.float32)
+    vectors = Transitions(
+        codes[data.observations],
+        data.actions,
+        data.rewards,
+        codes[data.next_observations],
+        data.terminals,
+        data.timeouts,
+    )
+    for horizon in (10, 40):  # a fit for each step, and one for them all
+        own = target(vectors, lambda seen: BEST.argmax(axis=1)[seen.argmax(axis=1)], horizon)
+        value, true = least_squares(own, 0.9), replace(MDP, horizon=horizon).value(BEST, 0.9)
+        assert value.mean == pytest.approx(true, rel=0.05)
+
+
+def test_an_action_that_was_never_logged_gets_bounds_that_widen_with_its_share():
+    data = decisions(4000)
+    data = Transitions(data.observations * 0, data.actions * 2, data.rewards.clip(-1, 1), terminals=data.terminals)
+    for share in (0.1, 0.5):
+        value = least_squares(target(data, [[1 - share, share, 0]], 1), 1.0)
+        assert (value.below, value.above) == pytest.approx((share, share), abs=0.02)
+    row = evaluate(data, [[[0.0, 1, 0]]], model="tabular").summary["policies"][0]
+    assert (row["improvement_interval"], row["improvement_verdict"]) == (None, "unknown")
+    assert "not covered" in row["improvement_verdict_reason"]
+
+
+def test_logged_probabilities_undo_what_the_log_does_not_show():
+    """The sick, who are not marked, are treated more often. Treatment gains 1, but the treated do worse."""
+    rng = np.random.default_rng(0)
+    sick = rng.random(4000) < 0.5
+    treated = rng.random(4000) < (chances := np.where(sick, 0.85, 0.15))
+    logs = np.log(np.where(treated, chances, 1 - chances))
+    data = Transitions(sick * 0, treated * 1, treated - 4.0 * sick, terminals=np.ones(4000), action_log_probs=logs)
+    own = target(data, [[0.0, 1.0]], 1)
+    value = combined(own, 0.0)
+    low, high = (value.undiscounted - own.logs.returns(1.0)).interval()
+    assert value.estimator == "doubly_robust" and 0 < low < 0.5 < high
+    assert least_squares(own, 1.0).mean < own.logs.returns(1.0).mean
+
+
+def test_earlier_actions_stand_in_for_tests_that_are_missing():
+    work = WORKPLACES["dosing"]
+
+    def strong(frame):
+        return {"dose_mg": 10, "fluids": 0}
+
+    task = resolve_task(
+        load(work.log(0, count=1000), columns=work.roles), [on_frames(strong)], config := configure(history=1)
+    )
+    from offline_lowrank.algorithms.preprocessing import preprocess
+    from offline_lowrank.ope.on_states import OnStates
+
+    states = preprocess(task.data, config)
+    own = Target("", OnStates(states)(task.comparators[0][1]), Logs(states.data, None, 0.9, 8, config))
+    low, high = least_squares(own, 1.0).interval()
+    assert low < work.value(lambda frame: frame.assign(**strong(frame))) < high < low + 12
+
+
+def test_a_run_estimates_its_improvement_and_every_suboptimality():
+    result = run(sample(1000), compare={"best": BEST, "worst": WORST}, model="tabular")
+    summary, true = result.summary, MDP.value(np.eye(3)[result.policy(np.arange(8))])
+    low, high = summary["improvement_interval"]
+    assert 0 < low < true - MDP.value(EVEN) < high < low + GAIN
+    assert (summary["improvement_verdict"], summary["value_source"], summary["normalized_score"]) == (
+        "better",
+        "estimated",
+        None,
+    )
+    for row, policy in zip(summary["comparators"][-2:], (BEST, WORST), strict=True):
+        low, high = row["suboptimality_interval"]
+        assert row["suboptimality_source"] == "estimated" and low < MDP.value(policy) - true < high
+
+
+def test_a_policy_is_not_judged_on_the_episodes_that_it_was_fitted_on(tmp_path):
+    """No action matters, so the policy's gain on its own rows is all luck."""
+    result = run(data := decisions(400, seed=1), model="tabular", alpha=0, out=tmp_path)
+    policies = {"saved": tmp_path, "in memory": result.policy, "a copy": result.policy.probabilities(np.arange(20))}
+    saved, in_memory, copy = evaluate(data, policies, model="tabular").summary["policies"]
+    assert (result.summary["improvement_verdict"], copy["improvement_verdict"]) == ("unknown", "better")
+    for row in (saved, in_memory):
+        assert (row["fitted_on_this_data"], row["estimates"]["combined_interval"]) == (True, None)
+        assert row["improvement_interval"] == result.summary["improvement_interval"]
+    fresh = evaluate(decisions(400, seed=2), [tmp_path], model="tabular").summary["policies"][0]
+    assert not fresh["fitted_on_this_data"] and fresh["improvement_interval"][0] < 0 < fresh["improvement_interval"][1]
+
+
+def test_a_folder_of_checkpoints_is_ranked_and_one_is_picked(tmp_path, cli):
+    data, folder = sample(1000), tmp_path / "checkpoints"
+    folder.mkdir()
+    for step, policy in ((2, WORST), (10, BEST), (30, EVEN)):
+        np.save(folder / f"step-{step}.npy", policy)
+    (folder / "notes.txt").write_text("no policy")
+    summary = evaluate(data, [folder], model="tabular").summary
+    assert [row["improvement_verdict"] for row in summary["policies"]] == ["worse", "better", "unknown"]
+    assert summary["picked"] == summary["recommended"] == str(folder / "step-10.npy")
+    assert summary["policies"][1]["improvement"] == pytest.approx(GAIN, rel=0.15)
+    config = configure(model="tabular")
+    assert pick(resolve_task(data, {"worst": WORST, "best": BEST}, config), config) == "best"
+    (tmp_path / "pickled").mkdir()
+    (tmp_path / "pickled" / "actor.pt").write_bytes(b"")
+    with pytest.raises(InputError, match="can run code"):
+        evaluate(data, [tmp_path / "pickled"])
+
+
+def test_what_an_ensemble_does_not_agree_on_earns_little_and_widens_the_interval():
+    data = Transitions(np.zeros(200), np.zeros(200), np.tile([1.0, 3], 100), timeouts=np.arange(200) % 100 == 99)
+    ones = np.ones((100, 4, 8))
+
+    def value(leaves_at):
+        return value_of(
+            Rollouts(ones, 3 * ones, 1e9 * ones * (np.arange(100) >= leaves_at)[:, None, None]), data, 1.0, 100
+        )
+
+    within, late, early = value(100), value(80), value(20)
+    assert (within.mean, late.mean, early.mean) == pytest.approx((300, 80 * 3 + 20, 20 * 3 + 80))
+    assert within.variance < late.variance and early.interval() is None
+
+
+@pytest.mark.slow
+def test_an_ensemble_values_controllers_of_a_spring_whose_returns_are_known():
+    def play(gain, count, noise, rng):
+        states, rows = rng.uniform(-1, 1, (count, 2)), []
+        for step in range(50):
+            pushes = (-gain * states.sum(axis=1) + noise * rng.normal(size=count)).clip(-2, 2)
+            after = states + 0.1 * np.column_stack([states[:, 1], pushes - np.sin(states[:, 0])])
+            rows.append(
+                (
+                    states,
+                    pushes[:, None],
+                    3 - np.square(states).sum(axis=1),
+                    after,
+                    np.zeros(count),
+                    np.full(count, step == 49),
+                )
+            )
+            states = after
+        return Transitions(
+            *(np.stack(part, axis=1).reshape(50 * count, *part[0].shape[1:]) for part in zip(*rows, strict=True))
+        )
+
+    rng = np.random.default_rng(0)
+    policies = {
+        gain: lambda seen, gain=gain: (-gain * seen.sum(axis=1, keepdims=True)).clip(-2, 2) for gain in (0.0, 0.2, 1.0)
+    }
+    summary = evaluate(play(0.2, 300, 0.7, rng), policies, effort="quick").summary
+    assert summary["ranking"] == ["1.0", "0.2", "0.0"]
+    for gain, row in zip(policies, summary["policies"], strict=True):
+        low, high = row["estimated_return_interval"]
+        assert row["estimator"] == "ensemble" and low < play(gain, 4000, 0, rng).returns().mean() < high
