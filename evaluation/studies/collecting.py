@@ -19,6 +19,7 @@ from offline_lowrank.data.origin import EnvSpec
 from offline_lowrank.data.transitions import joined, some_rows
 from offline_lowrank.envs.demo import demo_task
 from offline_lowrank.envs.finite import FiniteMDP
+from offline_lowrank.envs.known import block_mdp
 from offline_lowrank.envs.simulator import open_simulator
 
 SEEDS = 3
@@ -35,14 +36,16 @@ class Case(NamedTuple):
     options: dict[str, Any]
 
 
-def finite_case(name: str, mdp: FiniteMDP, behaviour: Array, policy: Array, episodes: int, seed: int) -> Case:
+def finite_case(
+    name: str, mdp: FiniteMDP, behaviour: Array, policy: Array, episodes: int, seed: int, **options: Any
+) -> Case:
     rng = np.random.default_rng(seed)
 
     def step(states: Array, actions: Array) -> tuple[Array, Array, Array]:
         successors, rewards = mdp.step(states, actions, rng)
         return rewards, successors, ~mdp.live[successors]
 
-    return Case(name, episodes, *(partial(mdp.sample, each, rng=rng) for each in (behaviour, policy)), step, {})
+    return Case(name, episodes, *(partial(mdp.sample, each, rng=rng) for each in (behaviour, policy)), step, options)
 
 
 def pendulum_case(seed: int) -> Case:
@@ -74,9 +77,11 @@ def cases(seed: int) -> Iterator[Case]:
         "demo, long shots", task.mdp, task.behaviour, 0.7 * task.behaviour + 0.3 * np.eye(6)[4], 1000, seed
     )
     yield finite_case("demo, optimal", task.mdp, task.behaviour, task.mdp.best_policy(), 1000, seed)
-    cliff = open_simulator(EnvSpec("CliffWalking-v1", step_limit=100)).exact
-    uniform = cliff.uniform_policy()
-    yield finite_case("cliffwalking", cliff, 0.5 * cliff.best_policy() + 0.5 * uniform, uniform, 200, seed)
+    lake = open_simulator(EnvSpec("FrozenLake-v1")).exact
+    yield finite_case("frozenlake", lake, lake.uniform_policy(), lake.best_policy(), 5000, seed)
+    block = block_mdp(instance=seed)
+    best = block.best_policy()
+    yield finite_case("seldom the best", block, 0.01 * best + 0.33 * (1 - best), best, 1000, seed, model="tabular")
     yield pendulum_case(seed)
 
 
@@ -96,7 +101,7 @@ def collection(options: Namespace, axes: Axes) -> Findings:
     rows = []
     for seed in range(options.seed, options.seed + SEEDS):
         for case in cases(seed):
-            data, policy = case.log(case.episodes), case.own(100 if case.options else 1000)
+            data, policy = case.log(case.episodes), case.own(min(case.episodes, 1000))
 
             def judged(*more: Transitions, case: Case = case, parts: tuple = (data, policy, seed)) -> dict[str, Any]:
                 report = offline_lowrank.coverage(

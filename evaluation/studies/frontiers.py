@@ -97,8 +97,8 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
     """Each searched point's discounted return against the exact frontier at its Ĉ, with the MDP and without.
 
     Errors are shares of the range from the uniform policy's return to the best. The exact frontier is taken under the
-    model's own features, which tests the search, and under the true ones, which also tests Ĉ. The gap to the learned policy
-    leaves out the error of that policy's own estimate.
+    model's own features, which tests the search, and under the true ones, which also tests Ĉ. The gap to the learned
+    policy leaves out the error of that policy's own estimate.
     """
     rows = []
     for seed in range(options.seed, options.seed + SEEDS):

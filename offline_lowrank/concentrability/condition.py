@@ -68,14 +68,14 @@ def average_condition_number(target: Array, data: Array, ridge: float) -> float:
 
 
 def worst_directions(target: Array, data: Array, ridge: float, count: int) -> tuple[Array, Array]:
-    """The largest ratios, falling, and the x that attain them: (count,) and (count, d).
+    """The largest ratios, falling, and the x that attain them, with xᵀ data x = 1: (count,) and (count, d).
 
     `data` must be positive definite, with its ridge.
     """
     data, count = regularised(data, ridge), min(count, len(data))
     if data.ndim == 1:
         order = np.argsort(-target / data, kind="stable")[:count]
-        return (target / data)[order], (order[:, None] == np.arange(len(data))).astype(float)
+        return (target / data)[order], (order[:, None] == np.arange(len(data))) / np.sqrt(data[order, None])
     ratios, vectors = eigh(target, data, subset_by_index=(len(data) - count, len(data) - 1), check_finite=False)
     return ratios[::-1], vectors.T[::-1]
 
