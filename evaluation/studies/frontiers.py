@@ -25,10 +25,11 @@ from offline_lowrank.workflows.run import learn_and_assess
 
 SEEDS = 3
 _BARRED = 1e3
+_ERRORS = {"learned": "under the model's features", "true": "under the true features", "gap": "of the gap"}
 
 
 class ExactFrontier:
-    """The best return over the horizon of any policy with C ≤ level, history-dependent ones too.
+    """The best discounted return over the horizon of any policy with C ≤ level, history-dependent ones too.
 
     It shares nothing with the package's search. It mixes policies that depend on the step, each found by backward
     induction under the prices of the last mixture's constraints, until duality shows that none would add `tolerance`.
@@ -63,19 +64,18 @@ class ExactFrontier:
                 return -found.fun if found.x[-1] < 1e-9 else None
 
     def _add_best(self, prices: Array) -> float:
-        """Adds the best policy when a pair at step t costs γᵗ times its price, and gives its return less its costs."""
+        """Adds the best policy under the rewards less these prices, and gives its value under them."""
         mdp, choices, states = self.mdp, [], np.arange(len(self.mdp.start))
         values, emissions = np.zeros(len(states)), mdp.emissions * mdp.live
         for step in reversed(range(mdp.horizon)):
-            scores = self.rewards - self.gamma**step * prices + mdp.features @ (emissions @ values)
+            scores = self.gamma**step * (self.rewards - prices) + mdp.features @ (emissions @ values)
             choices.append(scores.argmax(axis=1))
             values = scores.max(axis=1)
-        here, visits, earned = mdp.start, np.zeros_like(prices), 0.0
+        here, visits = mdp.start, np.zeros_like(prices)
         for step, actions in enumerate(reversed(choices)):
             visits[states, actions] += self.gamma**step * here
-            earned += here @ self.rewards[states, actions]
             here = here @ mdp.features[states, actions] @ emissions
-        self.returns.append(earned)
+        self.returns.append((visits * self.rewards).sum())
         self.visits.append(visits.ravel())
         return float(mdp.start @ values)
 
@@ -94,44 +94,49 @@ def known_logs(seed: int) -> Iterator[tuple[str, FiniteMDP, Transitions]]:
 
 
 def finite_frontier(options: Namespace, axes: Axes) -> Findings:
-    """Each searched point's return against the exact frontier at its Ĉ, with the MDP and from the data alone.
+    """Each searched point's discounted return against the exact frontier at its Ĉ, with the MDP and without.
 
     Errors are shares of the range from the uniform policy's return to the best. The exact frontier is taken under the
-    model's own features, which tests the search, and under the true ones, which also tests Ĉ.
+    model's own features, which tests the search, and under the true ones, which also tests Ĉ. The gap to the learned
+    policy leaves out the error of that policy's own estimate.
     """
     rows = []
     for seed in range(options.seed, options.seed + SEEDS):
         for name, mdp, data in known_logs(seed):
             config = configure(seed=seed, cache=options.cache)
-            offline, references = resolve_task(data, (), config, offline=True), mdp.references()
-            spread, model = references.expert - references.random, represent(data, config).selection.model
+            offline, model = resolve_task(data, (), config, offline=True), represent(data, config).selection.model
+            spread = np.ptp([mdp.value(each, offline.gamma) for each in (mdp.uniform_policy(), mdp.best_policy())])
             learned = model.features(*(index.ravel() for index in np.indices(mdp.rewards.shape)))
             exact = {
                 key: ExactFrontier(mdp, features, data, offline.gamma, 0.002 * spread)
                 for key, features in (("learned", learned.reshape(*mdp.rewards.shape, -1)), ("true", mdp.features))
             }
             for route, task in {"known MDP": replace(offline, known=KnownTask(mdp)), "data alone": offline}.items():
-                result = learn_and_assess(task, config)[0]
+                result, policy = learn_and_assess(task, config)
+                ours = mdp.value(policy.probabilities(np.arange(len(mdp.start))), task.gamma)
                 points = (result["frontier"] or {"points": []})["points"]
                 limit = result["coverage"]["threshold"] * result["coverage"]["floor"]["condition_number"]
                 found = [
-                    ("frontier", point["condition_number"], point["mean_return"])
+                    ("frontier", point["condition_number"], point["discounted_return"])
                     for point in points
                     if point["role"] == "searched"
                 ]
-                found += [("best covered", limit, result["best_covered"]["mean_return"])] if points else []
+                found += [("best covered", limit, result["best_covered"]["discounted_return"])] if points else []
                 for kind, level, value in found:
                     row = {"task": name, "seed": seed, "route": route, "kind": kind, "level": level, "return": value}
                     best = {key: frontier.at(level) for key, frontier in exact.items()}
-                    rows.append(row | {key: each and (value - each) / spread for key, each in best.items()})
+                    row |= {key: each and (value - each) / spread for key, each in best.items()}
+                    rows.append(
+                        row | {"gap": row["learned"] and row["learned"] - (result["discounted_return"] - ours) / spread}
+                    )
     table, summary = pd.DataFrame(rows), {}
     for (route, kind), part in table.groupby(["route", "kind"], sort=False):
         summary[f"{route}, {kind}"] = {
-            f"under {key} features": {
+            label: {
                 "mean_error": part[key].abs().mean(),
                 "worst_by_task": part[key].abs().groupby(part.task).max().to_dict(),
             }
-            for key in ("learned", "true")
+            for key, label in _ERRORS.items()
         }
         if kind == "frontier":
             axes.plot(part.level, part["true"], "o", markersize=3, label=route, alpha=0.6)

@@ -27,6 +27,8 @@ def _failure(test: Fields) -> str:
     value, limit = test["value"], test["limit"]
     if test["test"] == "condition_number":
         return f"its Ĉ is {condition(test, 'value')}, over the limit of {number(limit)}"
+    if test["test"] == "unlogged_routes":
+        return f"{value:.0%} of its episodes pass a place that no logged route does, over the limit of {limit:.0%}"
     what = "are outside the data" if test["test"] == "unsupported_mass" else "take an action that was never logged"
     return f"{percent(value)} of its steps {what}, over the limit of {percent(limit)}"
 
@@ -54,12 +56,12 @@ def example(fields: Fields, result: Fields) -> str:
         parts[0] = f"{column['name']} = {_cell(column['levels'][state] if column['levels'] else state)}"
     if label := table.get("action_labels", {}).get(str(fields["action"])):
         parts[-1] = label
-    step = f"at step {fields['step']}: {', '.join(filter(None, [*parts, _unusual(fields)]))}."
+    step = f"Step {fields['step']}, with {', '.join(filter(None, [*parts, _unusual(fields)]))}"
     if fields["ratio"] is not None:
-        return f"Relied on {number(fields['ratio'])} times more than logged, as {step}"
+        return f"{step}: it relies on steps like this {number(fields['ratio'])} times more than the data does."
     if isinstance(fields["observation"], int):
-        return f"The log never has this action with this observation, which comes {step}"
-    return f"The log never has this action in the states that the model groups with this one, which comes {step}"
+        return f"{step}: the log never has the two together."
+    return f"{step}: the log never has this action in the states that the model groups with this one."
 
 
 def episodes(row: Fields) -> str:
