@@ -128,7 +128,7 @@ def test_earlier_actions_stand_in_for_tests_that_are_missing():
 
 
 def test_a_run_estimates_its_improvement_and_every_suboptimality():
-    result = run(sample(1000), compare={"best": BEST, "worst": WORST}, model="tabular")
+    result = run(sample(4000), compare={"best": BEST, "worst": WORST}, model="tabular")
     summary, true = result.summary, MDP.value(np.eye(3)[result.policy(np.arange(8))])
     low, high = summary["improvement_interval"]
     assert 0 < low < true - MDP.value(EVEN) < high < low + GAIN
