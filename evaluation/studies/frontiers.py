@@ -1,5 +1,6 @@
 """The frontier that a run reports, against the exact one."""
 
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ from scipy.optimize import linprog
 from studies.common import Findings
 from studies.finite_coverage import partly_covered, policy_of
 
-from offline_lowrank import Transitions
+from offline_lowrank import Transitions, collect, run
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.api.config import configure
 from offline_lowrank.api.task import resolve_task
@@ -144,3 +145,20 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
     axes.set(xscale="log", xlabel="Ĉ", ylabel="return less the exact frontier's, over the range")
     axes.legend(frameon=False)
     return summary, rows
+
+
+def network_frontier(options: Namespace, axes: Axes) -> Findings:
+    """What the default ladder finds on 100,000 steps of random Pendulum, and the CPU time that it adds to a run."""
+    rows, added = [], []
+    for seed in (options.seed, options.seed + 1):
+        data, ends = collect("Pendulum-v1", ["uniform"], episodes=500, seed=seed), {}
+        started = time.process_time()
+        result = run(data, seed=seed, progress=lambda stage, *_, ends=ends: ends.update({stage: time.process_time()}))
+        before = ends["Running uniform actions"]  # the last stage before the search
+        added.append((time.process_time() - before) / (before - started))
+        points = pd.DataFrame(result.summary["frontier"]["points"])
+        axes.plot(points.condition_number, points.discounted_return, "o", label=f"seed {seed}")
+        rows += points[["name", "condition_number", "covered", "mean_return"]].assign(seed=seed).to_dict("records")
+    axes.set(xscale="log", xlabel="Ĉ", ylabel="discounted return")
+    axes.legend(frameon=False)
+    return {"share_of_cpu_time_added": added}, rows

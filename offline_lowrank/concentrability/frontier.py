@@ -21,6 +21,7 @@ from offline_lowrank.models.pairs import PairCounts
 
 _TOLERANCE = 0.02  # of the level
 _ROUNDS, _CUTS = 12, 16
+_LOW_RANK, _FEW_ROUNDS = 64, 3  # above this rank a round is slow, and the axes alone nearly suffice
 _NEGLIGIBLE = 1e-4  # γᵗ
 
 
@@ -104,7 +105,8 @@ class OccupancyProgramme:
     def best(self, level: float) -> tuple[Array, float] | None:
         """The best policy's probabilities (states, actions) and its Ĉ, or None if no policy has so low a one."""
         features, found = self._model.logged_features, None
-        for _ in range(_ROUNDS):
+        rounds = _ROUNDS if self._model.rank <= _LOW_RANK else _FEW_ROUNDS
+        for _ in range(rounds):
             if (visits := self._solved(level)) is None:
                 break
             counted, self._in_time = self._in_time, self._before_horizon(visits)
@@ -115,7 +117,8 @@ class OccupancyProgramme:
                 target = features.T @ (shares[:, None] * features)
                 ratios, directions = condition.worst_directions(target, self._moment, 0, _CUTS)
                 cuts = np.square(directions[ratios > level] @ features.T)
-                ratio, self._cuts = ratios[0], sparse.vstack([self._cuts, sparse.csr_array(cuts)])
+                kept = (np.arange(self._cuts.shape[0]) < len(target)) | (self._cuts @ shares > level / 2)
+                ratio, self._cuts = ratios[0], sparse.vstack([self._cuts[kept], sparse.csr_array(cuts)], "csr")
             found = self._policy(visits[: self._logged]), float(ratio)
             settled = shares @ np.abs(self._in_time - counted) < _TOLERANCE * (shares @ counted)
             if np.isinf(level) or (settled and ratio <= level * (1 + _TOLERANCE)):

@@ -6,8 +6,8 @@ LEARNED = "learned policy"
 _SEARCHES = {
     "known MDP": "The best policy at each level was solved for over the occupancies of the known MDP.",
     "learned model": "The best policy at each level was solved for over occupancies, in the penalised learned model.",
-    "ladder": "Further policies were planned under other weights of the penalty. Those plans are short, so a full one "
-    "may do better.",
+    "ladder": "Further policies were planned under other weights of the penalty. With networks those plans are short, "
+    "so a full one may do better.",
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from offline_lowrank.algorithms.calibration import calibrate
 from offline_lowrank.algorithms.protocol import Config, Fit
 from offline_lowrank.ope.assessment import Assessment, Value
+from offline_lowrank.planning.registry import planner_for
 from offline_lowrank.workflows import search
 from offline_lowrank.workflows.assessor import Assessor
 
@@ -54,6 +55,8 @@ def _searched(
     fitted, solvable = assessor.representation, search.is_solvable(assessor)
     settings = assessor.coverage.distribution.settings
     rungs = settings.frontier_rungs - (config.effort == "quick" or not fit.penalty)
+    if planner_for(fitted.selection.model, config.settings).exact:  # its plans take next to no time
+        rungs = max(rungs, settings.frontier_levels)
     cause = "The effort is quick" if fit.penalty else "The learned policy was not planned in the model"
     reasons = {
         "The setting coverage.frontier_effort is 0.": not settings.frontier_effort,

@@ -23,7 +23,7 @@ from offline_lowrank.settings import Settings
 from offline_lowrank.spaces.protocol import OnnxGraph
 from offline_lowrank.workflows.assessor import Assessor
 
-_MOST_ENTRIES = 300_000
+_MOST_ENTRIES, _MOST_WORK = 40_000, 3_000_000
 _MARGIN = 0.97  # of the limit on Ĉ
 _CORRECTIONS = 1
 _RUNG = 4.0
@@ -35,7 +35,11 @@ def is_solvable(assessor: Assessor) -> bool:
     model = assessor.representation.selection.model
     if not isinstance(model, FiniteModel):
         return False
-    return int(model.emissions.nnz if model.one_hot else np.count_nonzero(model.logged_features)) <= _MOST_ENTRIES
+    pairs, exact = model.pairs, assessor.exact
+    entries = model.emissions.nnz if model.one_hot else np.count_nonzero(model.logged_features)
+    if exact:
+        entries = max(entries, np.count_nonzero(exact.mdp.features[pairs.states[pairs.state], pairs.action]))
+    return bool(entries <= _MOST_ENTRIES and entries * min(model.rank, len(pairs.states)) <= _MOST_WORK)
 
 
 def over_occupancies(assessor: Assessor, penalty: Penalty) -> Iterator[tuple[dict[str, Any], Assessment]]:
@@ -56,7 +60,7 @@ def over_occupancies(assessor: Assessor, penalty: Penalty) -> Iterator[tuple[dic
     programme = OccupancyProgramme(flows, model, moment, gamma, coverage.horizon, unsupported)
 
     def point(table: Array, level: float) -> tuple[dict[str, Any], Assessment]:
-        name = "best at any Ĉ" if math.isinf(level) else f"best at Ĉ up to {level:.3g}"
+        name = "searched at any Ĉ" if math.isinf(level) else f"searched at Ĉ {level:.3g}"
         fields = {"name": name, "level": None if math.isinf(level) else float(level)}
         if exact:
             return fields, exact.assess_table(table)
