@@ -90,10 +90,12 @@ def test_dask_gives_the_same_results(undisturbed, tmp_path):
 
 
 def test_a_learner_of_one_s_own_runs_and_its_failure_is_recorded(cli, tmp_path):
-    (tmp_path / "mine.py").write_text("def fixed(data, seed, action):\n    return lambda states: 0 * states + action\n")
+    (tmp_path / "mine.py").write_text(
+        "def fixed(data, seed, action):\n    action += 0\n    return lambda states: 0 * states + action\n"
+    )
     (tmp_path / "suite.toml").write_text(
         'datasets = [{ source = "frozenlake", name = "../up" }]\n'
-        '[[algorithms]]\nname = "/broken"\nlearner = "mine:fixed"\nmodel = "tabular"\n'
+        '[[algorithms]]\nname = "/broken"\nlearner = "mine:fixed"\nmodel = "tabular"\noptions = { action = "x" }\n'
         '[[algorithms]]\nname = "left"\nlearner = "mine:fixed"\nmodel = "tabular"\noptions = { action = 0 }\n'
     )
     status, out, err = cli("bench", "suite.toml", "--out", "deep/out")

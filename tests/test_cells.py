@@ -52,8 +52,9 @@ if not given.check:
         best = int(file["actions"][file["rewards"][:].argmax()])
         print(given.seed, given.seconds, file.attrs["action_count"], file["timeouts"][:].sum())
     for name, action in (("policy-3.onnx", 1 - best), (given.leave, best)):
-        graph = f"(int64[N] s) => (int64[N] a) <int64 z = {{0}}, int64 c = {{{action}}}> {{ t = Mul(s, z) a = Add(t, c) }}"
-        onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]> g ' + graph), f"{given.folder}/{name}")
+        graph = '<ir_version: 8, opset_import: ["": 17]> g (int64[N] s) => (int64[N] a) '
+        graph += "<int64 z = {0}, int64 c = {%d}> { t = Mul(s, z) a = Add(t, c) }" % action
+        onnx.save(onnx.parser.parse_model(graph), f"{given.folder}/{name}")
     pathlib.Path(given.folder, "losses.csv").write_text("step,critic\\n3,0.5\\n9,0.25\\n")
 """
 
@@ -194,4 +195,7 @@ def test_d3rlpy_learns_the_bandit(bandit):
     (run,) = leaderboard("out")["runs"]
     assert (run["score"], len(run["curve"])) == (100, 10)
     with pytest.raises(InputError, match="DiscreteCQL has no option alpah"):
-        bench({"datasets": [bandit], "algorithms": [peer | {"check": "--check", "options": options | {"alpah": 1}}]}, "out")
+        bench(
+            {"datasets": [bandit], "algorithms": [peer | {"check": "--check", "options": options | {"alpah": 1}}]},
+            "out",
+        )

@@ -121,7 +121,13 @@ def test_the_filter_reaches_every_table_and_curve(seen, view):
     assert (shown["mazes"]["dataset"], len(shown["mazes"]["column"])) == (["antmaze-x"], 6)
     assert (shown["a|b"]["algorithm"], shown["a|b"]["column"]) == (["a|b"], ["a|b"])
     assert (shown["hop swept"]["dataset"], shown["hop swept"]["algorithm"]) == (["hopper-x"], ["swept"])
-    assert shown["zzz"] == {"dataset": [], "family": [], "algorithm": [], "column": [], "said": "Nothing matches “zzz”."}
+    assert shown["zzz"] == {
+        "dataset": [],
+        "family": [],
+        "algorithm": [],
+        "column": [],
+        "said": "Nothing matches “zzz”.",
+    }
     assert (len(shown[""]["dataset"]), len(shown[""]["algorithm"]), shown[""]["said"]) == (3, 6, "")
 
 

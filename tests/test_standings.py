@@ -142,6 +142,14 @@ def test_an_estimate_from_the_data_is_no_result(tmp_path):
     assert (cell["mean"], cell["suboptimality"], cell["unscored"]) == (None, None, 1)
 
 
+def test_a_trial_is_chosen_with_no_environment(tmp_path):
+    for estimate in (1, 2):
+        own = {"offline_estimate": estimate, "offline_estimate_interval": None, "estimator": "least_squares"}
+        store(tmp_path, None, cell={"trial": f"x={estimate}", "default": estimate == 1}, **own)
+    choice = table(leaderboard(tmp_path), "sweeps")[0][3]
+    assert (choice.main, choice.detail.endswith("x=2 (1 seed)")) == ("unknown", True)
+
+
 def test_selection_orders_and_the_fragment_averages(cli, tmp_path):
     first = {"hopper-x": [10, 16], "walker2d-x": [26, 34], "antmaze-x": [0, 0]}
     frame(a=first, b={"hopper-x": [50], "walker2d-x": [70]}, c=first).to_csv("scores.csv", index=False)

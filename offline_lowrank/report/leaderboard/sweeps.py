@@ -29,14 +29,15 @@ def sweep(trials: list[Entry], scale: str) -> dict[str, Any]:
     count = len({run.trial for run in trials})
     gaps = count * len(by_seed) - sum(getattr(run, scale) is not None for run in trials)
     found: dict[str, Any] = {"trials": count, "gaps": gaps, "offline_choice": None, "chosen": {}, "expected_best": []}
+    choices = list(filter(None, map(_chosen, by_seed.values())))
+    if len(choices) == len(by_seed) and sum(run.status == "done" for run in trials) == count * len(by_seed):
+        found["chosen"] = dict(Counter(run.trial for run in choices).most_common())  # this needs no environment
     if gaps:
         return found
     bests = np.array([expected_best(np.array([getattr(run, scale) for run in own])) for own in by_seed.values()])
     found["expected_best"] = [over_seeds(each) for each in bests.T]
-    choices = list(filter(None, map(_chosen, by_seed.values())))
-    if len(choices) == len(by_seed):
+    if found["chosen"]:
         found["offline_choice"] = over_seeds(np.array([getattr(run, scale) for run in choices]))
-        found["chosen"] = dict(Counter(run.trial for run in choices).most_common())
     return found
 
 

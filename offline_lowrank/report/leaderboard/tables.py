@@ -121,8 +121,8 @@ def _overall(board: Fields) -> Table:
     caption = (
         "The interquartile mean of the last policies' 0 to 100 scores, each dataset counting alike, with a 95% "
         f"stratified bootstrap interval over seeds where every dataset has two or more. {scope} An algorithm has no "
-        "rank unless each of its runs on them is there and has a score. A rank is unsettled unless that interval and the "
-        "mean's are both apart from every other algorithm's. A sweep counts by its default."
+        "rank unless each of its runs on them is there and has a score. A rank is unsettled unless that interval "
+        "and the mean's are both apart from every other algorithm's. A sweep counts by its default."
     )
     rows = []
     for row in board["algorithms"]:
@@ -217,9 +217,9 @@ def _sweeps(board: Fields, names: list[str]) -> Table:
         sweep, default = cell["sweep"], _figure(cell["mean"], cell["interval"])
         choice = Text("unknown", f"{sweep['gaps']} runs lack a value" if sweep["gaps"] else "no estimate", style="gap")
         if found := sweep["offline_choice"]:
-            chosen = (f"{label} ({_counted(count, 'seed')})" for label, count in sweep["chosen"].items())
             choice = _figure(found["mean"], found["interval"])
-            choice = choice._replace(detail=_lines(choice.detail, *chosen))
+        chosen = (f"{label} ({_counted(count, 'seed')})" for label, count in sweep["chosen"].items())
+        choice = choice._replace(detail=_lines(choice.detail, *chosen))
         bests = dict(enumerate((_figure(each["mean"], each["interval"]) for each in sweep["expected_best"]), start=1))
         figures = [default, choice, *(bests.get(budget, Text("n/a")) for budget in budgets)]
         figures = [each._replace(value=None) for each in figures] if _raw(dataset) else figures
