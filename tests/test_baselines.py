@@ -88,14 +88,14 @@ def test_iql_clones_a_bandit_s_actions_with_the_known_weights():
     ("name", "changes", "best"),
     [
         ("td3-bc", {"alpha": 2.5}, 2.5 / 2),
-        ("rebrac", {"actor_penalty": 0.4, "critic_learning_rate": 0.01}, 1 / (2 * 0.4)),
+        ("rebrac", {"actor_penalty": 0.4, "critic_learning_rate": 0.01, "learning_rate": 0.01}, 1 / (2 * 0.4)),
     ],
 )
 def test_a_regularised_actor_stops_where_its_penalty_balances_the_slope(name, changes, best):
     """The reward is 3 + a, for a uniform in ±1. The actor's loss is then least where a (3 + a) = `best`."""
     actions = np.linspace(-1, 1, 400)[:, None]
     data = Transitions(0 * actions, 50 + 10 * actions, 3 + actions, terminals=np.ones(400))
-    policy, _ = fitted(name, data, steps=500, **changes | {"learning_rate": 1e-3, "batch_size": 128})
+    policy, _ = fitted(name, data, steps=500, **{"learning_rate": 1e-3, "batch_size": 128} | changes)
     assert (policy([[0.0]])[0, 0] - 50) / 10 == pytest.approx((math.sqrt(9 + 4 * best) - 3) / 2, abs=0.07)
 
 

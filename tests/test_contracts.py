@@ -106,6 +106,7 @@ def test_a_learner_for_continuous_actions_matches_a_good_log_and_its_policy_is_s
         [[-0.6], [0.6]],
     )
     changes = {name: {"width": 32, "batch_size": 64, "steps": 600, "target_rate": 0.1, "learning_rate": 1e-3}}
+    changes[name] |= {"actor_penalty": 1} if name == "rebrac" else {}  # the default is for far longer fits
     changes["gaussian"] = {"ranks": [8], "steps": 20}
     before, result = fingerprint(data), run(data, env="Slider-v0", algorithm=name, settings=changes, out=tmp_path)
     assert (result.summary["algorithm"], fingerprint(data)) == (name, before)

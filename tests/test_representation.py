@@ -46,14 +46,18 @@ def test_given_features_are_known_for_pairs_that_were_never_logged(tmp_path):
 
 
 def test_a_run_s_representation_gives_the_features_that_its_covariance_sums(tmp_path):
-    data = logged("DiscreteSlider-v0", 20)
+    rng = np.random.default_rng(0)
+    actions = rng.integers(
+        2, size=400
+    )  # each leads to the cluster at ten times its number, and pays the cluster's number
+    places = 10 * np.roll(actions, 1)[:, None] + rng.normal(0, 0.1, (400, 1))
+    data = Transitions(places, actions, np.roll(actions, 1), timeouts=np.arange(400) % 20 == 19)
     result = run(data, model="latent", settings={"latent": {"codebook_sizes": [16]}})
     features = (fitted := result.representation).features(data.observations, data.actions)
     assert (fitted.rank, fitted.ridge) == (result.summary["rank"], result.summary["penalty"]["ridge"])
     assert fitted.covariance == pytest.approx(features.T @ features + np.eye(fitted.rank))
-    predicted = fitted.predict(data.observations, data.actions)  # counted means average to the data's own
-    assert predicted.rewards.mean() == pytest.approx(data.rewards.mean())
-    assert predicted.next_observations.mean() == pytest.approx(data.next_observations.mean(), abs=0.01)
+    predicted = fitted.predict([[0.0], [10.0]], [1, 0])
+    assert (*predicted.next_observations[:, 0], *predicted.rewards) == pytest.approx((10, 0, 0, 1), abs=0.15)
     reopened(fitted, data.observations, data.actions, tmp_path)
 
 

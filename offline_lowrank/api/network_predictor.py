@@ -41,7 +41,8 @@ class NetworkPredictor(Predictor):
             return super().unknown(states, actions)
         actions = space.clipped(actions)
         margin = 1e-3 * np.abs(codec.decode(np.ones((1, codec.width))) - codec.decode(np.zeros((1, codec.width))))
-        return ~np.isclose(codec.decode(codec.encode(actions)), actions, rtol=1e-5, atol=margin + 1e-12).all(axis=1)
+        errors = np.abs(codec.decode(codec.encode(actions)) - actions)
+        return (errors > margin + 1e-5 * np.abs(actions)).any(axis=1)
 
     def tensors(self) -> dict[str, Array]:
         model, scaling = self.model, self.model.scaling

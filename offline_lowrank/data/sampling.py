@@ -33,6 +33,13 @@ class Sampler:
     Nothing that it gives crosses an episode's end or a gap, where the next row does not start from a row's successor.
     """
 
+    _data: "Transitions"
+    _rng: np.random.Generator
+    _gamma: float
+    _device: Any
+    _followed: Array  # whether the next row starts from a row's successor, in the same episode
+    _spans: Array  # how many usable rows follow on from each other, from each row on
+
     def __init__(self, data: "Transitions", seed: int = 0, gamma: float = 0.99, device: Any = None) -> None:
         if not (isinstance(gamma, Real) and 0 <= gamma <= 1):
             raise InputError(f"gamma must be a number from 0 to 1, not {gamma!r}.")
@@ -41,7 +48,6 @@ class Sampler:
         self._followed = data.next_known & chained(data.next_observations, data.observations)
         self._followed[:-1] &= np.diff(data.episode_ids) == 0
         lasts = np.where(self._followed & np.roll(usable, -1), len(data), rows)
-        # How many usable rows follow on from each other, from each row on.
         self._spans = (np.minimum.accumulate(lasts[::-1])[::-1] - rows + 1) * usable
         self._starts: dict[int, Array] = {}
 
