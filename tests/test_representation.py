@@ -1,6 +1,7 @@
 """The public representation: its features, widths and predictions, and its file."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,3 +134,12 @@ def test_other_files_are_neither_opened_nor_replaced(tmp_path):
     with pytest.raises(InputError, match="not replaced"):
         fitted.save(path)
     assert path.read_text() == "notes"
+
+
+@pytest.mark.parametrize("kind", ["table", "network"])
+def test_a_released_file_still_opens(kind):
+    folder = Path(__file__).parent / "released" / "saved-representation-1"
+    expected = json.loads((folder / "expected.json").read_text())[kind]
+    opened, pairs = load_representation(folder / f"{kind}.safetensors"), (expected["observations"], expected["actions"])
+    assert opened.width(*pairs) == pytest.approx(expected["width"], rel=1e-3)
+    assert opened.predict(*pairs).rewards == pytest.approx(expected["rewards"], rel=1e-4)
