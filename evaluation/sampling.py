@@ -1,6 +1,6 @@
 """Time our sampler beside d3rlpy's replay buffer, on the same rows, in CPU time.
 
-d3rlpy runs this file too, under the Python of its own venv: see peer_d3rlpy.py.
+d3rlpy runs this file too, under the Python of its own venv, which holds d3rlpy==2.8.1.
 """
 
 import argparse

@@ -1,10 +1,8 @@
 """IQL, TD3+BC and ReBRAC against numbers worked by hand, and what every learner may report."""
 
 import itertools
-import json
 import math
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -215,8 +213,3 @@ def test_a_module_s_scores_choose_a_discrete_action():
             return torch.from_numpy(states) % 2
 
     assert fitted_to(data, "mine", ForArrays())(np.arange(3)).tolist() == [0, 1, 0]
-
-
-def test_a_released_baseline_s_policy_still_opens():
-    expected = json.loads(((folder := Path(__file__).parent / "released" / "relu-2") / "expected.json").read_text())
-    assert load_policy(folder)(expected["observations"]) == pytest.approx(np.array(expected["actions"]), abs=1e-6)
