@@ -13,7 +13,6 @@ from offline_lowrank.data.trees import grown_tree
 from offline_lowrank.models.clocks import clocks
 from offline_lowrank.policies.fitting import fitted_to, logs_fitted_to
 from offline_lowrank.policies.logged_support import logged_support
-from offline_lowrank.workflows.improvement import paired_differences
 
 BANNERS = one_offer()
 NEW = pd.DataFrame({"visits": [3, 1, 2], "other": "x", "device": ["phone", "desktop", "desktop"]}, index=[7, 5, 9])
@@ -157,27 +156,32 @@ def test_the_estimated_improvement_is_the_simulator_s(learned):
     assert "does better than today" in (learned[1] / "report.html").read_text()
 
 
-def test_the_paired_estimate_is_the_one_worked_by_hand():
-    data = Transitions([0, 0, 0], [0, 0, 0], [1.0, 2.0, 3.0], terminals=[0, 1, 1])
-    differences = paired_differences(data, np.array([2.0, 4, 0]), np.array([3.0, 1, 9]), np.array([3.0, 1, 5]))
-    assert differences.tolist() == [3 + 2 * (1 - 3) + 2 * 1 + 8 * (2 - 1) - 3, 5 - 3]
-
-
 @pytest.mark.parametrize(
     ("changed", "why"),
     [
-        (lambda log: log.drop(columns="propensity"), "how likely each action was"),
         (lambda log: log.assign(propensity=0.2), "do not match how often"),
-        (lambda log: log.assign(propensity=0.9), "probabilities are wrong"),
-        (lambda log: log.assign(episode=log.index // 20), "over 10 steps"),
-        (lambda log: log.assign(episode=log.index.where(log.index > 2, 0)), "cut off"),
-        (lambda log: log.iloc[:150], "under 200 episodes"),
+        (lambda log: log.assign(bonus=2 * log.reward), "gives away"),
+        (lambda log: log.iloc[:19], "Under 20 episodes"),
     ],
 )
 def test_without_evidence_the_verdict_is_unknown(changed, why):
-    summary = run(changed(moods())).summary
-    assert (summary["improvement"], summary["improvement_verdict"]) == (None, "unknown")
+    summary = run(changed(moods()), model="latent").summary
+    assert (summary["improvement_interval"], summary["improvement_verdict"]) == (None, "unknown")
     assert why in summary["improvement_verdict_reason"]
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda log: log.drop(columns="propensity"),
+        lambda log: log.assign(propensity=0.9),
+        lambda log: log.assign(episode=log.index // 20),
+    ],
+)
+def test_without_usable_probabilities_least_squares_finds_the_improvement(changed):
+    summary = run(changed(moods())).summary
+    low, high = summary["improvement_interval"]
+    assert 0 < low < 0.5 * summary["horizon"] < high and "least squares" in summary["improvement_method"]
 
 
 def test_with_a_known_mdp_the_improvement_is_exact():

@@ -32,7 +32,7 @@ FAST |= {"embedding": {"features": 8, "channels": 8, "width": 32, "steps": 1200,
 FAST |= {
     "values": {"steps": 200},
     "cloning": {"steps": 600, "width": 64},
-    "iql": {"steps": 3000, "width": 32, "learning_rate": 0.01},
+    "iql": {"steps": 1000, "width": 32, "learning_rate": 0.01},
 }
 COLOURS = ("red", "green", "blue", "grey")
 FRAME = spaces.Box(0, 255, (70, 33, 3), np.uint8)

@@ -27,6 +27,7 @@ SHARED_SETTINGS = Registry[Any](
         "history": "models.history_choice:HistorySettings",
         "embedding": "models.embedding_fit:EmbeddingSettings",
         "chain": "models.chain:ChainSettings",
+        "ensemble": "models.ensemble:EnsembleSettings",
         "training": "nn.trainer:TrainingSettings",
         "classifier": "nn.classifier:ClassifierSettings",
         "cloning": "planning.cloning:CloningSettings",

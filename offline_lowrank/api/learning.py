@@ -56,8 +56,9 @@ def run(
     """
     from offline_lowrank.algorithms.snapshots import snapshots
     from offline_lowrank.api.config import configure
-    from offline_lowrank.api.representing import fitted_representation
+    from offline_lowrank.api.representing import public_representation
     from offline_lowrank.api.task import resolve_task
+    from offline_lowrank.workflows.assessor import Assessor
     from offline_lowrank.workflows.run import learn_and_assess
 
     outputs.check_outputs(names.folder(out), (*outputs.POLICY, *outputs.REPORT))
@@ -84,14 +85,15 @@ def run(
         threshold,
         references,
     )
-    summary, policy = learn_and_assess(task, config)
+    kept: list[Assessor] = []
+    summary, policy = learn_and_assess(task, config, kept.append)
     config = replace(config, progress=silent)
     result = Result(
         summary,
         policy,
         losses=config.report.losses,
         _snapshots=partial(snapshots, config, policy, task.data),
-        _representation=partial(fitted_representation, task.data, config),
+        _representation=partial(public_representation, kept[0].preprocessed, kept[0].representation, config.settings),
     )
     return saved(result, out)
 

@@ -133,7 +133,7 @@ def _collect(out: Path, **keywords: Any) -> None:
 _reporting(
     "run",
     "Learn a policy, measure coverage and write a report.",
-    f"dataset {_READING} env env_kwargs references compare algorithm alpha penalty {_JUDGING}",
+    f"dataset {_READING} env env_kwargs references compare algorithm alpha penalty seconds {_JUDGING}",
     "lowrank-run",
     dataset="demo",
 )

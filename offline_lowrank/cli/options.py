@@ -90,6 +90,7 @@ OPTIONS = {
     "history": option(str, "K", "Observations in a state, or auto. 1 is the newest alone.", "auto", _count_or_word),
     "gamma": option(float | None, "G", "Discount. Default: from the episode lengths."),
     "effort": option(str, "LEVEL", "quick, default or thorough.", "default"),
+    "seconds": option(float | None, "S", "Train iql, td3-bc, rebrac or your learner for this long."),
     "episodes": option(int, "N", "Episodes to run each policy for.", 20),
     "threshold": option(float, "K", "Covered means a condition number at most K times the floor.", 10.0),
     "seed": option(int, "N", "The same seed gives the same result.", 0),

@@ -18,13 +18,16 @@ from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, Table
 from offline_lowrank.policies.onnx_import import MEMORY, NEXT_MEMORY
 from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import Policy
+from offline_lowrank.policies.relu import ReluPolicy
 from offline_lowrank.policies.tabu import LENGTH, onnx_tabu_choices, tabu_choices
 from offline_lowrank.spaces.discrete import Discrete
 from offline_lowrank.spaces.factored import within
 from offline_lowrank.spaces.protocol import OnnxGraph, Space
 from offline_lowrank.spaces.stacked import stacked
 
-KINDS: dict[str, type[LearnedPolicy]] = {each.kind: each for each in (TablePolicy, NetworkPolicy, FollowingPolicy)}
+KINDS: dict[str, type[LearnedPolicy]] = {
+    each.kind: each for each in (TablePolicy, NetworkPolicy, FollowingPolicy, ReluPolicy)
+}
 """Those that are saved as their tensors alone."""
 
 

@@ -12,6 +12,7 @@ _DEFAULTS = {
     "penalty": "both",
     "history": "auto",
     "effort": "default",
+    "seconds": None,
     "device": "cpu",
 }
 

@@ -1,7 +1,7 @@
 """Learning a policy, and comparing it with those that the data covers."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -27,11 +27,15 @@ from offline_lowrank.workflows.threads import one_blas_thread
 
 
 @one_blas_thread()
-def learn_and_assess(task: Task, config: Config) -> tuple[dict[str, Any], Policy]:
+def learn_and_assess(
+    task: Task, config: Config, keep: Callable[[Assessor], None] = lambda assessor: None
+) -> tuple[dict[str, Any], Policy]:
+    """`keep` is given the assessor, which holds the preprocessed data and the representation."""
     states = preprocess(task.data, config)
     fit, seconds = learn(states, task.gamma, config)
     # Where the learner fitted no representation, one is fitted for coverage alone, and its time does not count.
     assessor = Assessor(task, states, fit.representation or represent(states.data, config), config)
+    keep(assessor)
     ours = assessor.assess("the learned policy", fit.policy)
     if not assessor.knows_values:
         ours = cross_fitted(fit.policy, ours, assessor, config)
