@@ -1,5 +1,6 @@
 """Choosing how to plan: routes to far goals, a looser actor in an exact model, and cloning in a poor one."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ from offline_lowrank.algorithms.rep_lcb import RepLCB
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.api.config import configure
 from offline_lowrank.data.history import steps_left
+from offline_lowrank.envs.known import block_mdp
 from offline_lowrank.models.chain import Chain, ChainSettings, explained_by_distance, fit_chain
 from offline_lowrank.models.diagnostics import persistent_error
 from offline_lowrank.models.protocol import Prediction
@@ -141,14 +143,17 @@ def test_only_errors_that_persist_count_against_a_model(persistence):
 
 
 @pytest.mark.parametrize(
-    ("columns", "persistence", "reason"), [(30, 0, "so many dimensions"), (2, 0.9, "persist"), (2, 0, None)]
+    ("columns", "persistence", "reason"),
+    [(30, 0, "so many dimensions"), (2, 0.9, "persist"), (2, 0, "No plan gained"), (2, 0, None)],
 )
 def test_it_clones_where_the_data_is_too_little_or_the_state_is_hidden(columns, persistence, reason):
+    """A brief fit is too short to gain anything."""
     rng = np.random.default_rng(0)
     steps = lfilter([1], [1, -persistence], rng.normal(size=(2000, columns)), axis=0)
     actions, ends = rng.uniform(-1, 1, (2000, 1)), np.arange(2000) % 100 == 99
     data = Transitions(steps.cumsum(axis=0), actions, actions[:, 0], timeouts=ends)
-    fit = RepLCB().fit(data, 0.9, configure(effort="quick", settings=BRIEF))
+    settings = BRIEF if reason else {"gaussian": {"ranks": [32]}, "rollouts": {"length": 2}}
+    fit = RepLCB().fit(data, 0.9, configure(effort="quick", settings=settings))
     assert (fit.plan is None) if reason is None else (reason in fit.plan["reason"])
 
 
@@ -190,6 +195,15 @@ def test_a_posture_that_goes_with_a_place_by_chance_is_no_part_of_it():
         Transitions(seen, rng.normal(size=20_000), rewards, timeouts=np.arange(20_000) % 500 == 499), configure()
     )
     assert (np.abs(chain.features.weight) > 1e-6).tolist() == [[True], [False]]
+
+
+def test_the_penalty_does_not_pay_for_ending_an_episode():
+    """Every step pays, and one state of eight ends the episode. The log is small, so the penalty is large."""
+    final = np.arange(8) < 1
+    mdp = replace(block_mdp(8, 3, 10, 1), reward_noise=np.full(8, 0.5), final=final, start=~final / 7)
+    data = mdp.sample(mdp.uniform_policy(), 100, np.random.default_rng(1))
+    policy = RepLCB().fit(data, 0.99, configure("tabular")).policy
+    assert mdp.value(np.eye(mdp.rewards.shape[1])[policy(np.arange(8))]) > 0.8 * mdp.value(mdp.best_policy())
 
 
 class Corridor(gym.Env):

@@ -20,6 +20,7 @@ class RepLCB(Learner):
         """It asks no more of the data than its model class does."""
 
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit:
+        config = replace(config, report=config.report.start())
         if fit := fit_on_chain(data, config):
             return fit
 
@@ -35,14 +36,12 @@ class RepLCB(Learner):
 
         # 4. π̂ is the best policy in the learned model under the reward r̂ − b̂.
         planner = planner_for(model, config.settings)
-        if (
-            config.alpha == "auto"
-            and penalty.support
-            and (why := planner.why_not_plan(model, data, representation.held_out))
-        ):
-            plan = {"kind": "cloning", "reason": why}
-            return Fit(planner.fallback(model, penalty, data, gamma, config), representation, plan=plan)
-        return Fit(planner.plan(model, penalty, data, gamma, config), representation, penalty)
+        if config.alpha != "auto" or not penalty.support:
+            return Fit(planner.plan(model, penalty, data, gamma, config), representation, penalty)
+        policy, why_cloned = planner.cautious_plan(model, penalty, data, gamma, config)
+        if why_cloned:
+            return Fit(policy, representation, plan={"kind": "cloning", "reason": why_cloned})
+        return Fit(policy, representation, penalty)
 
 
 def fit_on_chain(data: Transitions, config: Config) -> Fit | None:

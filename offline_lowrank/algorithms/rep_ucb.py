@@ -8,7 +8,7 @@ import numpy as np
 from offline_lowrank.algorithms.calibration import calibrate
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.arrays import Array
-from offline_lowrank.context import silent
+from offline_lowrank.context import Reporter, silent
 from offline_lowrank.data.split import held_out_rows
 from offline_lowrank.data.transitions import Transitions, joined, some_rows
 from offline_lowrank.envs.collect import Behaviour, collect, named_policy
@@ -66,7 +66,8 @@ def rep_ucb(
         bonus = replace(calibrate(model, moment, data, gamma, config), optimistic=True)
 
         # 4. The next policy is the best in the learned model under the reward r̂ + b̂.
-        policy = learned = planner_for(model, config.settings).plan(model, bonus, data, gamma, config)
+        unreported = replace(config, report=Reporter())
+        policy = learned = planner_for(model, config.settings).plan(model, bonus, data, gamma, unreported)
         yield Round(logs, int(in_first.sum()), model, learned)
 
 

@@ -28,7 +28,6 @@ class ChainSettings:
     name = "chain"
     span: int = 20
     most_features: int = 4
-    least_weight: Share = 0.15
     slowness: Share = 0.5
     explained_reward: Share = 0.95
     latents: int = 300
@@ -124,9 +123,9 @@ def fit_chain(data: Transitions, context: Context) -> Chain | None:
 def _slow_features(
     data: Transitions, pairs: Array, settings: ChainSettings, rng: np.random.Generator
 ) -> SlowFeatures | None:
-    """As many of the slowest as explain the reward best."""
+    """As many of the slowest as explain the reward best, of all the columns or of a few that are picked in turn."""
     width, rows = data.observation_space.width, at_most(np.arange(len(data)), _ROWS, rng)
-    rewards, successors = data.rewards[rows], data.next_observations[rows]
+    observations, rewards, successors = data.observations[rows], data.rewards[rows], data.next_observations[rows]
     if not (best := (rewards >= np.quantile(rewards, _TOP)) & (rewards > np.median(rewards))).any():
         return None
     achieved, desired = data.observation_space.goal_columns() or (np.arange(width), None)
@@ -136,26 +135,32 @@ def _slow_features(
     gain = gain * (steered := changes.std(axis=0) > _CLOCK * np.abs(changes.mean(axis=0)))
     changes = changes * steered
     changes, values = changes.astype(float), (values - mean) * gain
-    eigenvalues, slowest = slowest_directions(changes, values)
 
-    candidates = []
-    for count in range(1, min(settings.most_features, int((eigenvalues < settings.slowness).sum())) + 1):
-        # A posture that happens to go with a place in a few episodes gets a small weight, and would blur the place.
-        sizes = np.abs(slowest[:, :count])
-        kept = (sizes >= settings.least_weight * sizes.max(axis=0)).any(axis=1)
-        if (directions := slowest_directions(changes * kept, values * kept)[1]).shape[1] < count:
-            continue
+    def candidate(columns: Array | list[int], count: int) -> tuple[float, SlowFeatures | None]:
+        """The slowest mixtures of these columns, and how well nearness in them explains the reward."""
+        eigenvalues, directions = slowest_directions(changes[:, columns], values[:, columns])
+        if (eigenvalues < settings.slowness).sum() < count:
+            return 0.0, None
         weight, goal_weight = np.zeros((2, width, count), np.float32)
-        weight[achieved] = gain[:, None] * directions[:, :count] * settings.span / np.sqrt(count)
+        weight[achieved[columns]] = gain[columns, None] * directions[:, :count] * settings.span / np.sqrt(count)
         goal_bias = bias = -mean @ weight[achieved]
         if desired is None:
             goal_bias = np.median(successors[best] @ weight + bias, axis=0)
         else:
             goal_weight[desired] = weight[achieved]
         features = SlowFeatures(weight, bias, goal_weight, goal_bias)
-        distances = np.linalg.norm(features(successors) - features.goals(data.observations[rows]), axis=1)
-        candidates.append((explained_by_distance(rewards, distances), features))
-    explained, chosen = max(candidates, key=lambda candidate: candidate[0], default=(0.0, None))
+        distances = np.linalg.norm(features(successors) - features.goals(observations), axis=1)
+        return explained_by_distance(rewards, distances), features
+
+    columns, counts = np.arange(len(achieved)), range(1, settings.most_features + 1)
+    candidates, picked = [candidate(columns, count) for count in counts], list[int]()
+    # A posture can be as slow as a place, and is then mixed into it. A sparse reward tells the two apart.
+    slow = np.square(changes).mean(axis=0) < 2 * settings.slowness * values.var(axis=0) * (len(np.unique(rewards)) == 2)
+    for count in counts[: slow.sum()]:
+        tried = {int(at): candidate([*picked, at], count) for at in columns[slow] if at not in picked}
+        picked.append(max(tried, key=lambda at: tried[at][0]))
+        candidates.append(tried[picked[-1]])
+    explained, chosen = max(candidates, key=lambda each: each[0])
     return chosen if explained >= settings.explained_reward else None
 
 

@@ -1,13 +1,10 @@
-"""Policy iteration through a differentiable model, on short rollouts from logged states."""
+"""The planner for differentiable models, and its choice of how far to leave the data."""
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
@@ -17,19 +14,19 @@ from offline_lowrank.models.diagnostics import persistent_error, reward_error
 from offline_lowrank.models.gaussian_model import GaussianModel
 from offline_lowrank.nn.batches import CHECK_ROWS, Batches
 from offline_lowrank.nn.mlp import MLP
-from offline_lowrank.nn.soap import Soap
 from offline_lowrank.nn.trainer import Trainer
-from offline_lowrank.planning.actors import ACTORS, Actor, Constraint
-from offline_lowrank.planning.cloning import better_rows, clone
-from offline_lowrank.planning.penalised_model import PenalisedModel, Rollouts
+from offline_lowrank.planning.actors import Constraint
+from offline_lowrank.planning.cloning import clone
+from offline_lowrank.planning.penalised_model import PenalisedModel
 from offline_lowrank.planning.penalty import Penalty
+from offline_lowrank.planning.policy_iteration import PolicyIteration, fit_proposal
 from offline_lowrank.planning.protocol import Planner
 from offline_lowrank.planning.validation import Validation
-from offline_lowrank.planning.values import Values, fit_logged_values
 from offline_lowrank.policies.learned import LearnedPolicy, actor_policy
 from offline_lowrank.settings import Share, Weight
 
-_FURTHER = "Planning further from the data"
+_NO_GAIN = "No plan gained on the better logged behaviour by enough to be told from the model's errors."
+_TIED = "The rewards are constant and no episode terminates, so every policy is worth the same."
 
 
 @dataclass(frozen=True)
@@ -71,22 +68,20 @@ class ActorCritic(Planner[GaussianModel]):
         errors: dict[str, Any] = {"model_error": error, "reward_error": reward_error(model, data) / self.small_error}
         return replace(penalty, alpha=alpha * min(error, 1.0), allowance=allowance, proportional=True, **errors)
 
-    def why_not_plan(self, model: GaussianModel, data: Transitions, held_out: Array) -> str | None:
-        if self._too_few(data):
-            return f"With {data.episodes:,} episodes in so many dimensions, a plan would exploit the model's errors."
-        if (share := persistent_error(model, data, held_out)) <= self.most_persistent_error:
-            return None
-        return (
-            f"On held-out episodes the model's errors persist from step to step, and are {share:.0%} of the variance "
-            "of a step. That shows hidden state or too little data, and a plan would exploit it."
-        )
-
-    def fallback(
+    def cautious_plan(
         self, model: GaussianModel, penalty: Penalty, data: Transitions, gamma: float, context: Context
-    ) -> LearnedPolicy:
-        batches, trainer = Batches(data, context), Trainer(data, context)  # so that a plain clone is the one of `bc`
-        actor = clone(batches, trainer) if self._too_few(data) else _proposal(batches, trainer, penalty, gamma)[0]
-        return actor_policy(actor, batches.scaling, data)
+    ) -> tuple[LearnedPolicy, str | None]:
+        if self._too_few(data):
+            batches = Batches(data, context)  # so that the clone is the one of `bc`
+            why = f"With {data.episodes:,} episodes in so many dimensions, a plan would exploit the model's errors."
+            return actor_policy(clone(batches, Trainer(data, context)), batches.scaling, data), why
+        if (share := _persistent_error(model, data, context)) > self.most_persistent_error:
+            proposal = fit_proposal(batches := Batches(data, context), Trainer(data, context), penalty.scale, gamma)
+            return actor_policy(proposal.network, batches.scaling, data), (
+                f"On held-out episodes the model's errors persist from step to step, and are {share:.0%} of the "
+                "variance of a step. That shows hidden state or too little data, and a plan would exploit it."
+            )
+        return self._planned(model, penalty, data, gamma, context, share)
 
     def _too_few(self, data: Transitions) -> bool:
         """Fewer episodes than columns that vary, and few rows too. Then no episode can be spared from cloning."""
@@ -98,41 +93,56 @@ class ActorCritic(Planner[GaussianModel]):
     def plan(
         self, model: GaussianModel, penalty: Penalty, data: Transitions, gamma: float, context: Context
     ) -> LearnedPolicy:
-        batches, trainer = Batches(data, context, model.scaling, stream=1), Trainer(data, context)
-        if np.ptp(data.rewards) or data.terminals.any():
-            penalised = PenalisedModel(model, penalty, gamma, batches, context.settings)
-            actor = self._actor(penalised, penalty, trainer, self._looser(model, penalty, batches, context), context)
-        else:
-            actor = clone(batches, trainer)  # every policy is worth the same, and this one stays in the data
-        return actor_policy(actor, model.scaling, data)
+        return self._planned(model, penalty, data, gamma, context, _persistent_error(model, data, context))[0]
 
-    def _actor(
-        self, model: PenalisedModel, penalty: Penalty, trainer: Trainer, looser: list[Constraint], context: Context
-    ) -> MLP:
+    def _planned(
+        self,
+        model: GaussianModel,
+        penalty: Penalty,
+        data: Transitions,
+        gamma: float,
+        context: Context,
+        persistent: float,
+    ) -> tuple[LearnedPolicy, str | None]:
         """Start from the better logged behaviour and its values, and improve both in the penalised model."""
-        batches, validation = model.batches, Validation(model, context)
-        proposal, values, rows = _proposal(batches, trainer, penalty, model.gamma)
-        improved = partial(self._improved, model, trainer, proposal, rows)
-        actor, critic = improved(proposal, values, self._usual(penalty, batches.data) if penalty.support else None)
-        unit = (float(batches.data.rewards.std()) / batches.scaling.reward_unit or 1.0) / (1 - model.gamma)
-        if not (penalty.support and actor.has_radius):
-            for constraint in looser:
-                other = improved(proposal, values, constraint, 1.0, _FURTHER)[0]
-                gain = model.value(other.act) - model.value(actor.act)
-                actor = other if gain > self.clear_gain * unit * constraint.temperature_share else actor
-            return actor.network
+        batches, trainer = Batches(data, context, model.scaling, stream=1), Trainer(data, context)
+        if not (np.ptp(data.rewards) or data.terminals.any()):
+            return actor_policy(clone(batches, trainer), model.scaling, data), _TIED
+        penalised = PenalisedModel(model, penalty, gamma, batches, context.settings)
+        proposal = fit_proposal(batches, trainer, penalty.scale, gamma)
+        iteration, usual = (
+            PolicyIteration(self, penalised, proposal, trainer, context.report),
+            self._usual(penalty, data),
+        )
+        actor = iteration.improved(usual if penalty.support else None)
+        unit = (float(data.rewards.std()) / model.scaling.reward_unit or 1.0) / (1 - gamma)
+        if penalty.support and actor.has_radius:
+            cloned = proposal.network.copy(model.scaling.action_width)
+            # With errors that persist, the model is not fit to judge actors that are far from the data.
+            rungs = self.relaxations if penalty.alpha and persistent <= self.relaxed_persistent_error else 0
+            best = self._furthest(cloned, actor.network, iteration, rungs, Validation(penalised, context), unit)
+            return actor_policy(best, model.scaling, data), _NO_GAIN if best is cloned else None
+        # The usual temperature keeps the logged habit wherever another action gains little, however surely.
+        error = max(penalty.model_error, penalty.reward_error, self.least_temperature_share)
+        if penalty.support and error < 2 * self.least_model_error:
+            cooler = iteration.improved(usual._replace(temperature_share=error))
+            if penalised.value(cooler.act) - penalised.value(actor.act) > self.clear_gain * unit * error:
+                actor = cooler
+        return actor_policy(actor.network, model.scaling, data), None
 
-        # Each actor goes on from the one before, and has to beat the best so far.
-        best = proposal.copy(batches.scaling.action_width)
-        gain = validation.gain(best, actor.network)
-        if gain > self.sure_gain * unit or validation.confirms(best, actor.network, gain):
-            best = actor.network
-        for constraint in looser:
-            actor, critic = improved(actor.network, critic, constraint, self.relaxed_share, _FURTHER)
-            if (gain := validation.gain(best, actor.network)) > self.clear_gain * unit:
-                if not validation.confirms(best, actor.network, gain):
+    def _furthest(
+        self, best: MLP, actor: MLP, iteration: PolicyIteration, rungs: int, validation: Validation, unit: float
+    ) -> MLP:
+        """Each actor goes on from the one before under a weaker constraint, and must beat the best so far."""
+        if (gain := validation.gain(best, actor)) > self.sure_gain * unit or validation.confirms(best, actor, gain):
+            best = actor
+        for rung in range(rungs):
+            constraint = Constraint(self.relaxed_radius * 2**rung, self.relaxed_multiplier / 4**rung)
+            actor = iteration.improved(constraint, go_on=True).network
+            if (gain := validation.gain(best, actor)) > self.clear_gain * unit:
+                if not validation.confirms(best, actor, gain):
                     break
-                best = actor.network
+                best = actor
         return best
 
     def _usual(self, penalty: Penalty, data: Transitions) -> Constraint:
@@ -141,79 +151,6 @@ class ActorCritic(Planner[GaussianModel]):
         multiplier = scarcity * max(penalty.model_error, self.least_model_error)
         return Constraint(self.radius, min(multiplier, self.max_least_multiplier))
 
-    def _looser(self, model: GaussianModel, penalty: Penalty, batches: Batches, context: Context) -> list[Constraint]:
-        """Ever weaker support terms, where they are worth a try."""
-        data = batches.data
-        if not penalty.support:
-            return []
-        if not ACTORS[batches.scaling.codec.head].has_radius:
-            # The usual temperature keeps the logged habit wherever another action gains little, however surely.
-            error = max(penalty.model_error, penalty.reward_error, self.least_temperature_share)
-            usual = self._usual(penalty, data)
-            return [usual._replace(temperature_share=error)] if error < 2 * self.least_model_error else []
-        if (
-            not penalty.alpha
-            or persistent_error(model, data, held_out_rows(data, context.seed)) > self.relaxed_persistent_error
-        ):
-            return []  # the model is not fit to judge between two actors
-        return [
-            Constraint(self.relaxed_radius * 2**at, self.relaxed_multiplier / 4**at) for at in range(self.relaxations)
-        ]
 
-    def _improved(
-        self,
-        model: PenalisedModel,
-        trainer: Trainer,
-        proposal: MLP,
-        rows: Array,
-        start: MLP,
-        values: Values,
-        constraint: Constraint | None,
-        share: float = 1.0,
-        stage: str = "Planning",
-    ) -> tuple[Actor, Values]:
-        """Each round rolls the actor out, moves it towards higher returns, and fits V to the returns it got."""
-        batches, tensor = model.batches, model.batches.scaling.tensor
-        rounds = math.ceil(share * trainer.steps(self.rounds, self.epochs))
-        warm_up = rounds // 16 if start is proposal else 0  # V first learns the proposal's penalised value
-        actor = ACTORS[batches.scaling.codec.head](
-            model, proposal, start, constraint, rounds - warm_up, trainer.settings
-        )
-        critic, target = (replace(values, network=values.network.copy()) for _ in range(2))
-        optimiser = Soap(critic.network, self.critic_learning_rate, int(2.2 * rounds))
-        rollouts: Rollouts | None = None
-        firsts, episodic = batches.data.episode_starts(), round(self.episodic_share * self.rollouts)
-        chances = np.where(
-            np.arange(self.rollouts) < episodic, model.gamma ** (2 * model.settings.length), self.continued_share
-        )
-        for done in range(rounds):
-            better = round(self.better_share * (self.rollouts - episodic))
-            drawn = (
-                batches.draw(firsts, episodic),
-                batches.draw(rows, better),
-                batches.draw(count=self.rollouts - episodic - better),
-            )
-            starts = batches.states(np.concatenate(drawn))
-            if rollouts is not None:
-                continued = tensor(batches.rng.random(self.rollouts)) < tensor(chances) * rollouts.alive[-1]
-                starts = torch.where(continued[:, None], rollouts.states[-1], starts)
-            rollouts = model.roll_out(starts, actor.choose, target) if done < warm_up else actor.improve(starts, target)
-            steps = [part.detach().flatten(0, 1) for part in rollouts]
-            for half in (0, 1):
-                optimiser.descend(partial(_critic_loss, critic, *(part[half::2] for part in steps)))
-            target.network.move_towards(critic.network, self.target_rate)
-            trainer.progress(stage, done + 1, rounds)
-        return actor, target
-
-
-def _proposal(batches: Batches, trainer: Trainer, penalty: Penalty, gamma: float) -> tuple[MLP, Values, Array]:
-    """A clone of the better logged behaviour, its values, and its rows."""
-    scale = penalty.scale
-    lowest, highest = (bound / batches.scaling.reward_unit for bound in (scale.lowest, scale.lowest + scale.range))
-    values = fit_logged_values(batches, trainer, gamma, lowest, highest)
-    rows = better_rows(batches, trainer, values, gamma)
-    return clone(batches, trainer, rows), values, rows
-
-
-def _critic_loss(values: Values, states: Tensor, returns: Tensor, alive: Tensor) -> Tensor:
-    return (values.errors(states, returns).square() * alive).mean()
+def _persistent_error(model: GaussianModel, data: Transitions, context: Context) -> float:
+    return persistent_error(model, data, held_out_rows(data, context.seed))

@@ -60,6 +60,7 @@ class Penalty:
     allowance: float = 0.0
     support: bool = False
     proportional: bool = False
+    relative: bool = False  # a plan pays only what exceeds the cost of the average logged step
     optimistic: bool = False  # REP-UCB adds b̂ instead
     model_error: float = 1.0  # on held-out rows, in units of a small one; the support term grows with it
     reward_error: float = 1.0  # likewise

@@ -33,15 +33,11 @@ class Planner(ABC, Generic[Planned]):
     def calibrated(self, model: Planned, penalty: Penalty, moment: Array, data: Transitions, gamma: float) -> Penalty:
         """The penalty with the α that `auto` stands for."""
 
-    def why_not_plan(self, model: Planned, data: Transitions, held_out: Array) -> str | None:
-        """Where the model's errors on the `held_out` rows are of a kind that planning would exploit."""
-        return None
-
-    def fallback(
+    def cautious_plan(
         self, model: Planned, penalty: Penalty, data: Transitions, gamma: float, context: Context
-    ) -> LearnedPolicy:
-        """The policy for such data."""
-        raise NotImplementedError
+    ) -> tuple[LearnedPolicy, str | None]:
+        """The default policy: the plan or, with the reason, a clone where a plan would exploit the model."""
+        return self.plan(model, penalty, data, gamma, context), None
 
     @abstractmethod
     def plan(

@@ -79,14 +79,21 @@ class ValueIteration(Planner[FiniteModel]):
     def calibrated(
         self, model: FiniteModel, penalty: Penalty, moment: Array, data: Transitions, gamma: float
     ) -> Penalty:
-        """b̂ is the standard error of a backup, σ · width, times √d for shared features."""
+        """b̂ is the standard error of a backup, σ · width, times √d for shared features.
+
+        Where episodes terminate, a charge on every step would make ending them look good, so only its excess counts.
+        """
         alpha = self.standard_errors * backup_noise(model, gamma) / penalty.scale.range
-        return replace(penalty, alpha=alpha * (1 if model.one_hot else model.rank**0.5))
+        return replace(
+            penalty, alpha=alpha * (1 if model.one_hot else model.rank**0.5), relative=bool(data.terminals.any())
+        )
 
     def plan(
         self, model: FiniteModel, penalty: Penalty, data: Transitions, gamma: float, context: Context
     ) -> LearnedPolicy:
         pairs, counts, costs = model.pairs, model.pairs.table(), penalty_costs(model, penalty, gamma)
+        if penalty.relative and not penalty.optimistic:
+            costs = np.maximum(costs - np.average(costs, weights=counts), 0)
         # No state is worth less than the lowest return, so terminating is never a way out of the penalty.
         can_terminate = pairs.outcomes[:, [-1]].nnz > 0
         scores = action_values(model, costs, gamma, penalty.scale.lowest if can_terminate else -np.inf)

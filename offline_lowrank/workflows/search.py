@@ -11,6 +11,7 @@ from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.arrays import Array, draw
 from offline_lowrank.concentrability.condition import regularised
 from offline_lowrank.concentrability.frontier import OccupancyProgramme, known_flows, learned_flows
+from offline_lowrank.context import Reporter
 from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.models.pairs import PairCounts
 from offline_lowrank.ope.assessment import Assessment
@@ -94,7 +95,7 @@ def along_ladder(
         weight = _RUNG ** ((1 + rung // 2) * (-1) ** (rung + loosen))
         settings = _scaled(config.settings, weight, assessor.coverage.distribution.settings.frontier_effort)
         terms = {name: weight * getattr(penalty, name) for name in ("alpha", "model_error", "reward_error")}
-        context, name = replace(config, settings=settings), f"penalty × {weight:g}"
+        context, name = replace(config, settings=settings, report=Reporter()), f"penalty × {weight:g}"
         policy = planner_for(model, settings).plan(model, replace(penalty, **terms), data, assessor.task.gamma, context)
         yield {"name": name, "penalty_weight": weight}, _assessed(assessor, name, policy)
 
@@ -118,6 +119,7 @@ def _scaled(settings: Settings, weight: float, effort: float) -> Settings:
         "radius": planner.radius / weight,
         "least_model_error": planner.least_model_error * weight,
         "max_least_multiplier": planner.max_least_multiplier * weight,
+        "sure_gain": -math.inf,
         "relaxed_persistent_error": -math.inf,
         "least_temperature_share": math.inf,
     }
