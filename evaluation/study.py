@@ -51,7 +51,6 @@ STUDIES = {
         finite_coverage.finite_coverage,
         finite_coverage.finite_ranking,
         frontiers.finite_frontier,
-        frontiers.network_frontier,
         collecting.collection,
         small_logs.small_logs,
         improvement.given_policies,

@@ -183,7 +183,7 @@ def test_what_an_ensemble_does_not_agree_on_earns_little_and_widens_the_interval
         )
 
     within, late, early = value(100), value(80), value(20)
-    assert (within.mean, late.mean, early.mean) == pytest.approx((300, 80 * 3 + 20, 20 * 3 + 80))
+    assert (within.mean, late.mean, early.mean) == pytest.approx((300, 80 * 3 + 20 * 2, 20 * 3 + 80 * 2))
     assert within.variance < late.variance and early.interval() is None
 
 

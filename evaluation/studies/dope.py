@@ -118,7 +118,7 @@ def scores(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _ours(task: Task, config: Config) -> Iterator[dict[str, Any]]:
-    """`evaluate`'s combined estimate. An ensemble's needs neither φ̂ nor a verdict on coverage, so that work is saved."""
+    """`evaluate`'s combined estimate. An ensemble's needs no φ̂ and no verdict on coverage, so neither is made."""
     states, horizon = preprocess(task.data, config), task.horizon.steps
     if suits(states.data, horizon, config):
         logs = Logs(states.data, None, GAMMA, horizon, config, by_ensemble=True)

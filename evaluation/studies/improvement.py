@@ -122,10 +122,13 @@ def cases(seed: int, count: int = LOGS) -> Iterator[tuple[dict[str, Any], Case]]
 
 
 def given_policies(options: Namespace, axes: Axes) -> Findings:
-    """The improvement of two to four given policies on each of 200 small logs, as `evaluate` estimates it."""
+    """The improvement of two to four given policies on each of 200 small logs, as `evaluate` estimates it.
+
+    The effort is quick, so that there can be many logs.
+    """
     rows = []
     for labels, case in cases(options.seed):
-        task = resolve_task(case.data, case.policies, config := configure(seed=options.seed))
+        task = resolve_task(case.data, case.policies, config := configure(seed=options.seed, effort="quick"))
         assessor = offline_assessor(task, config)
         logging = assessor.assess("", task.data).value
         for name, policy in task.comparators:
@@ -138,10 +141,10 @@ def given_policies(options: Namespace, axes: Axes) -> Findings:
 
 
 def learned_policies(options: Namespace, axes: Axes) -> Findings:
-    """The improvement that `run` estimates for its own policy: on the finite logs, and on five of the others."""
+    """The improvement that `run` estimates for its own policy: on 60 of the finite logs."""
     rows = []
     for labels, case in cases(options.seed):
-        if case.world in _WORKPLACES and labels["log"] // len(WORLDS) != 3:
+        if case.world in _WORKPLACES or labels["log"] % len(WORLDS) >= 6:
             continue
         result = offline_lowrank.run(case.data, seed=options.seed)
         covered = result.summary["coverage"]["learned_policy"]["covered"] is True

@@ -1,5 +1,6 @@
 """Networks that are trained on their own predictions several steps ahead, for long rollouts."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from offline_lowrank.context import Context
 from offline_lowrank.data.split import held_out_rows
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.clocks import clocks
-from offline_lowrank.models.ensemble_settings import EnsembleSettings
 from offline_lowrank.nn.batches import CHECK_ROWS, Batches, in_blocks
 from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.trainer import Trainer
@@ -25,6 +25,19 @@ _USUAL = 0.99
 _NOISY = 0.1  # of the variance of a step
 _TRIAL_STEPS = 300
 _STREAM = 15
+
+
+@dataclass(frozen=True)
+class EnsembleSettings:
+    name = "ensemble"
+    members: int = 3
+    width: int = 160
+    depth: int = 3
+    span: int = 4  # steps that are predicted in a row
+    steps: int = 2400
+    epochs: float = 15.0
+    learning_rate: float = 6e-3
+    rollouts: int = 32  # in each member, and in their mean
 
 
 class Forecast(NamedTuple):

@@ -1,6 +1,5 @@
 """A policy's return in an ensemble of models, which are trusted only while they agree as they do on the data."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,13 +8,10 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
 from offline_lowrank.data.horizon import discounted_steps, steps_until
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.models.ensemble_settings import EnsembleSettings
 from offline_lowrank.ope.linear_backups import SHORT_HORIZON
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired
-from offline_lowrank.ope.protocol import Estimator, Evaluation
 from offline_lowrank.policies.protocol import act
-from offline_lowrank.statistics import Estimate
 
 if TYPE_CHECKING:
     from offline_lowrank.models.ensemble import Ensemble
@@ -26,14 +22,7 @@ _NEGLIGIBLE = 1e-3
 _PATIENCE = 30.0  # steps of e times the usual largest disagreement, after which 1/e of a rollout is still trusted
 _SHARED_ERROR, _SHARED_STEPS = 0.055, 200
 _LOST_ERROR, _MOST_LOST = 1.0, 0.25
-_UNSUITED = "The ensemble is for long episodes of 10,000 rows or more, whose next observations can be predicted."
 _LOST = "The models disagree on over a quarter of the policy's steps, so nothing bounds its estimate's error."
-
-
-@dataclass(frozen=True)
-class ByEnsemble(EnsembleSettings, Estimator):
-    def estimate(self, evaluation: Evaluation) -> Estimate | str:
-        return by_ensemble(evaluation, evaluation.logs.gamma) if evaluation.logs.by_ensemble else _UNSUITED
 
 
 class Rollouts(NamedTuple):
@@ -64,7 +53,7 @@ def by_ensemble(target: Target, gamma: float) -> Paired | str:
 def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) -> Paired:
     """A step that is no longer trusted earns halfway between the model's reward and a low one, and adds to the error.
 
-    Beside that and the models' spread, an error in proportion to a high return stands for what they all get wrong alike.
+    Beside that and the models' spread, a share of a high return stands for what they all get wrong alike.
     That grows with the root of the number of steps that count.
     """
     weights = rolled.alive * gamma ** np.arange(len(rolled.alive))[:, None, None]

@@ -6,7 +6,7 @@ import numpy as np
 
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.assessment import Value
-from offline_lowrank.ope.by_ensemble import ByEnsemble, by_ensemble
+from offline_lowrank.ope.by_ensemble import by_ensemble
 from offline_lowrank.ope.doubly_robust import DoublyRobust, doubly_robust
 from offline_lowrank.ope.least_squares import LeastSquares, least_squares
 from offline_lowrank.ope.logs import Target
@@ -47,7 +47,7 @@ def combined(target: Target, unsupported: float) -> Value:
     """`unsupported` is the share of the policy's steps that lie outside the data, beyond the logging policy's own."""
     logs = target.logs
     if logs.by_ensemble:
-        name, found = ByEnsemble.name, [by_ensemble(target, gamma) for gamma in (1.0, logs.gamma)]
+        name, found = "ensemble", [by_ensemble(target, gamma) for gamma in (1.0, logs.gamma)]
     else:
         name = LeastSquares.name
         found = [_bounded(least_squares(target, gamma), target, gamma, unsupported) for gamma in (1.0, logs.gamma)]

@@ -7,7 +7,6 @@ ESTIMATORS = Registry[Estimator](
     __package__,
     {
         "combined": "combined:Combined",
-        "ensemble": "by_ensemble:ByEnsemble",
         "least_squares": "least_squares:LeastSquares",
         "marginal_weights": "least_squares:MarginalWeights",
         "model": "model_based:ModelBased",

@@ -88,7 +88,8 @@ class Assessor:
         """The share of a policy's steps that lie outside the data, beyond the floor's. It is 0 if it is covered."""
         (shift, verdict), floor = self.recorder.judged(assessment), self.coverage.floor
         unlogged = shift.unlogged_action_mass - floor.unlogged_action_mass
-        return max(shift.unsupported_mass - floor.unsupported_mass if verdict is False else 0, unlogged, 0)
+        outside = max(shift.unsupported_mass - floor.unsupported_mass, shift.unlogged_routes)
+        return max(outside if verdict is False else 0, unlogged, 0)
 
     def comparators(self, ours: Value | str) -> list[dict[str, Any]]:
         """The default ones, then the given ones. `ours` is the learned policy's value, or why there is none."""

@@ -32,7 +32,6 @@ from offline_lowrank.workflows.threads import one_blas_thread
 _EXTRAPOLATED = "The policy is not known to be covered, so the data does not bound its estimate's error."
 _NO_ACTIONS = "A dataset cannot be asked for actions, so its own episodes stand for it."
 _FITTED = "The policy was fitted to these episodes, which flatter it. Judge it on others."
-_BOUNDED = (Combined.name, "ensemble")  # whose intervals allow for a lack of coverage
 
 
 @one_blas_thread()
@@ -113,7 +112,8 @@ class _Rows:
     ) -> dict[str, Any]:
         recorder, fields, chosen = self.assessor.recorder, dict[str, Any](), estimates[Combined.name]
         for key, estimate in estimates.items():
-            fields |= recorder.estimate(key, estimate, None if key in _BOUNDED else why_no_interval)
+            # Only the combined interval allows for a lack of coverage.
+            fields |= recorder.estimate(key, estimate, None if key == Combined.name else why_no_interval)
         row = {"name": name, "estimates": fields, "estimator": None if isinstance(value, str) else value.estimator}
         row |= recorder.estimate("estimated_return", value if isinstance(value, str) else value.undiscounted)
         if isinstance(chosen, str) or fields["combined_interval"] is None:
