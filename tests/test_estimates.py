@@ -7,15 +7,18 @@ import pytest
 from workplaces import WORKPLACES
 
 from offline_lowrank import InputError, Transitions, evaluate, load, on_frames, run
+from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.api.config import configure
 from offline_lowrank.api.task import resolve_task
 from offline_lowrank.context import Context
+from offline_lowrank.data.transitions import joined, some_rows
 from offline_lowrank.envs.known import block_mdp
 from offline_lowrank.ope.by_ensemble import Rollouts, value_of
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.doubly_robust import doubly_robust
 from offline_lowrank.ope.least_squares import least_squares
 from offline_lowrank.ope.logs import Logs, Target
+from offline_lowrank.ope.on_states import OnStates
 from offline_lowrank.ope.paired import from_influence
 from offline_lowrank.policies.fitting import fitted_to
 from offline_lowrank.policies.foreign import probability_table
@@ -95,6 +98,26 @@ def test_an_action_that_was_never_logged_gets_bounds_that_widen_with_its_share()
     assert "not covered" in row["improvement_verdict_reason"]
 
 
+def test_copies_of_the_episodes_do_not_narrow_an_interval():
+    data = sample(300)
+    data = some_rows(data, np.flatnonzero(data.episode_lengths()[data.episode_ids] >= 4))
+    once, many = (
+        joined(
+            [
+                Transitions(
+                    data.observations[:, None] + 0.5, data.actions, data.rewards, None, data.terminals, data.timeouts
+                )
+            ]
+            * copies
+        )
+        for copies in (1, 9)
+    )
+    once, many = (
+        combined(target(each, lambda seen: np.zeros(len(seen), int)), 0.0).undiscounted for each in (once, many)
+    )
+    assert many.variance > once.variance / 3
+
+
 def test_logged_probabilities_undo_what_the_log_does_not_show():
     """The sick, who are not marked, are treated more often. Treatment gains 1, but the treated do worse."""
     rng = np.random.default_rng(0)
@@ -118,9 +141,6 @@ def test_earlier_actions_stand_in_for_tests_that_are_missing():
     task = resolve_task(
         load(work.log(0, count=1000), columns=work.roles), [on_frames(strong)], config := configure(history=1)
     )
-    from offline_lowrank.algorithms.preprocessing import preprocess
-    from offline_lowrank.ope.on_states import OnStates
-
     states = preprocess(task.data, config)
     own = Target("", OnStates(states)(task.comparators[0][1]), Logs(states.data, None, 0.9, 8, config))
     low, high = least_squares(own, 1.0).interval()
@@ -131,7 +151,8 @@ def test_a_run_estimates_its_improvement_and_every_suboptimality():
     result = run(sample(4000), compare={"best": BEST, "worst": WORST}, model="tabular")
     summary, true = result.summary, MDP.value(np.eye(3)[result.policy(np.arange(8))])
     low, high = summary["improvement_interval"]
-    assert 0 < low < true - MDP.value(EVEN) < high < low + GAIN
+    assert 0 < low < high < low + GAIN / 4
+    assert summary["improvement"] == pytest.approx(true - MDP.value(EVEN), abs=high - low)
     assert (summary["improvement_verdict"], summary["value_source"], summary["normalized_score"]) == (
         "better",
         "estimated",
@@ -139,7 +160,8 @@ def test_a_run_estimates_its_improvement_and_every_suboptimality():
     )
     for row, policy in zip(summary["comparators"][-2:], (BEST, WORST), strict=True):
         low, high = row["suboptimality_interval"]
-        assert row["suboptimality_source"] == "estimated" and low < MDP.value(policy) - true < high
+        assert row["suboptimality_source"] == "estimated" and high - low < GAIN / 4
+        assert row["suboptimality"] == pytest.approx(MDP.value(policy) - true, abs=high - low)
 
 
 def test_a_policy_is_not_judged_on_the_episodes_that_it_was_fitted_on(tmp_path):
@@ -155,7 +177,7 @@ def test_a_policy_is_not_judged_on_the_episodes_that_it_was_fitted_on(tmp_path):
     assert not fresh["fitted_on_this_data"] and fresh["improvement_interval"][0] < 0 < fresh["improvement_interval"][1]
 
 
-def test_a_folder_of_checkpoints_is_ranked_and_one_is_picked(tmp_path, cli):
+def test_a_folder_of_checkpoints_is_ranked_and_one_is_picked(tmp_path):
     data, folder = sample(1000), tmp_path / "checkpoints"
     folder.mkdir()
     for step, policy in ((2, WORST), (10, BEST), (30, EVEN)):

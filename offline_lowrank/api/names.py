@@ -128,10 +128,19 @@ def _is_policy_file(path: Path) -> bool:
 
 
 def _with_its_run(learned: Policy, path: Path) -> Policy:
-    """The result beside a saved policy says which rows it was fitted on. The policy opens without it."""
+    """The result beside a saved policy says which rows it was fitted on. The policy opens without it.
+
+    Its improvement is kept too, if that is whole.
+    """
     with suppress(OSError, ValueError, KeyError, TypeError):
         result = json.loads((path / "result.json").read_bytes())
-        if result["kind"] == "run" and result["dataset"]["fingerprint"]:
+        remember_run(learned, {"dataset": {"fingerprint": result["dataset"]["fingerprint"]}})
+        gain = [result["improvement"], *result["improvement_interval"]]
+        if (
+            len(gain) == 3
+            and np.isfinite(gain).all()
+            and result["improvement_verdict"] in ("better", "worse", "unknown")
+        ):
             remember_run(learned, result)
     return learned
 

@@ -9,7 +9,7 @@ from offline_lowrank.ope.assessment import Value
 from offline_lowrank.ope.by_ensemble import by_ensemble
 from offline_lowrank.ope.doubly_robust import DoublyRobust, doubly_robust
 from offline_lowrank.ope.least_squares import LeastSquares, least_squares
-from offline_lowrank.ope.logs import Target
+from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired, as_paired
 from offline_lowrank.ope.propensities import are_logged, are_wrong
 from offline_lowrank.ope.protocol import Estimator, Evaluation
@@ -39,7 +39,7 @@ def evaluated(evaluation: Evaluation) -> Value:
     value = combined(evaluation, evaluation.unsupported)
     if isinstance(why := value.discounted, str):
         guess = replace(as_paired(evaluation.in_model.value()), why_no_interval=why)
-        return replace(value, discounted=guess, estimator="model")
+        return Value("estimated", why, guess, estimator="model")
     return value
 
 
@@ -53,6 +53,7 @@ def combined(target: Target, unsupported: float) -> Value:
         found = [_bounded(least_squares(target, gamma), target, gamma, unsupported) for gamma in (1.0, logs.gamma)]
         if _prefers_doubly_robust(target, found[0]):
             name, found = DoublyRobust.name, [target.once(doubly_robust, gamma) for gamma in (1.0, logs.gamma)]
+        found = [_allowing_for_copies(each, logs, gamma) for each, gamma in zip(found, (1.0, logs.gamma), strict=True)]
     if why := why_doubted(logs.data):
         found = [each if isinstance(each, str) else replace(each, why_no_interval=why) for each in found]
     return Value("estimated", found[0], found[1], estimator=name)
@@ -73,6 +74,15 @@ def _bounded(value: Paired | str, target: Target, gamma: float, unsupported: flo
     returns = np.append(target.data.returns(gamma, target.logs.horizon), value.mean)
     below, above = unsupported * (value.mean - returns.min()), unsupported * (returns.max() - value.mean)
     return value.widened(below=max(below - value.below, 0), above=max(above - value.above, 0))
+
+
+def _allowing_for_copies(value: Paired | str, logs: Logs, gamma: float) -> Paired | str:
+    """Copies of an episode are no more evidence than one."""
+    repeats, logged = float(np.square(np.bincount(logs.originals)).sum()) / logs.data.episodes, logs.returns(gamma)
+    if isinstance(value, str) or repeats == 1:
+        return value
+    variances = (each.variance or 0 for each in (value, value if isinstance(logged, str) else value - logged))
+    return value.widened((repeats - 1) * max(variances))
 
 
 def _prefers_doubly_robust(target: Target, fitted: Paired | str) -> bool:

@@ -9,8 +9,7 @@ import numpy as np
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
-from offline_lowrank.data.episodes import scored_episodes
-from offline_lowrank.data.split import resampling_groups
+from offline_lowrank.data.episodes import first_copies, scored_episodes
 from offline_lowrank.data.transitions import Transitions, some_rows
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.ope.logged import logged_return
@@ -18,6 +17,7 @@ from offline_lowrank.ope.paired import Paired
 from offline_lowrank.policies.protocol import Policy, remembers
 
 Shared = TypeVar("Shared")
+_CHANCE_STEPS = 4
 _REMEMBERS = "The policy remembers earlier steps, so it cannot be asked about a logged one alone."
 
 
@@ -57,7 +57,19 @@ class Logs(Sharing):
 
     def folds(self, count: int) -> Array:
         """Each row's. An episode's copies go with it."""
-        return resampling_groups(self.data).astype(int) % count
+        return (
+            np.random.default_rng(0).permutation(self.originals.max() + 1)[self.originals][self.data.episode_ids]
+            % count
+        )
+
+    @cached_property
+    def originals(self) -> Array:
+        """Each episode's number among the distinct ones. Those of a few steps repeat by chance, and are no copies."""
+        data = self.data
+        if (lengths := data.episode_lengths()).max() < _CHANCE_STEPS:
+            return np.arange(data.episodes)
+        firsts = np.where(lengths < _CHANCE_STEPS, np.arange(data.episodes), first_copies(data))
+        return np.unique(firsts, return_inverse=True)[1]
 
 
 class Target(Sharing):

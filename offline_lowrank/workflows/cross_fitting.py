@@ -9,6 +9,7 @@ from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.models.protocol import Model
+from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.ope.assessment import Assessment, Value
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.logs import Logs, Target, some_episodes
@@ -19,6 +20,7 @@ from offline_lowrank.workflows.assessor import Assessor
 
 # Each half's luck steers the policy that the other half judges. Where no action matters, that correlates their errors.
 _CORRELATION = 2 / math.pi
+_FEW_EPISODES, _FEW_ROWS = 50, 2000
 _ENCODER = "The encoder was fitted to all the episodes, so none is left to judge the policy on."
 
 
@@ -38,12 +40,15 @@ def cross_fitted(saved: Policy, assessment: Assessment, assessor: Assessor, conf
     An ensemble's error is mostly not the data's chance, so there one half is judged, and its ensemble serves the
     comparators too.
     """
-    whole, unsupported = assessor.logs, assessor.unsupported(assessment)
+    whole = assessor.logs
     first = whole.folds(2) == 0
     if min(len(np.unique(whole.data.episode_ids[rows])) for rows in (first, ~first)) < MIN_EPISODES:
         why = f"Under {2 * MIN_EPISODES} episodes are too few to set some aside and judge the policy on them."
         return replace(assessment, why_no_value=f"{assessor.task.why_no_value} {why}")
-    halves = []
+    if not is_finite(whole.data) and whole.data.episodes < _FEW_EPISODES and len(whole.data) < _FEW_ROWS:
+        why = f"Under {_FEW_EPISODES} short episodes are too few to fit networks on some and judge them on the others."
+        return replace(assessment, why_no_value=f"{assessor.task.why_no_value} {why}")
+    halves, unsupported = [], assessor.unsupported(assessment)
     for rows in (first,) if whole.by_ensemble else (first, ~first):
         policy, model = _refitted(~rows, assessor, config)
         logs = whole.part(rows, model)

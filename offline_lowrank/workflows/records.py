@@ -32,7 +32,7 @@ class Recorder:
         fields = self.estimate("mean_return", value.undiscounted if value else why)
         fields |= self.estimate("discounted_return", value.discounted if value else why)
         fields["value_source"] = value.source if value and fields["discounted_return"] is not None else None
-        if value and value.estimator and fields["value_source"]:
+        if value and value.estimator:
             why = f"{self.why_no_value} An estimate is no score."
             return fields | {"estimator": value.estimator, "normalized_score": None, "normalized_score_reason": why}
         if fields["mean_return"] is None or self.references is None:
