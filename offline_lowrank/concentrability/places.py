@@ -44,4 +44,4 @@ class LoggedPlaces:
 def logged_places(data: Transitions, folds: Array) -> LoggedPlaces | None:
     """None where the task is not one of reaching a goal. Like the folds, they are the same for every seed."""
     chain = None if data.observation_space.count else fit_chain(data, Context())
-    return chain and LoggedPlaces(chain.features, data, folds)
+    return LoggedPlaces(chain.features, data, folds) if chain else None

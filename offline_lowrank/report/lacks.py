@@ -69,7 +69,7 @@ def episodes(row: Fields) -> str:
     count, unseen = row["collect"]["episodes"], row["occupancy_source"] == "learned model"
     rows = number(float(f"{count * row['collect']['episode_length']:.2g}"))
     return (
-        f"Logging about {count:,} episode{'s' * (count > 1)} of this policy ({rows} rows) would cover it. That is a "
+        f"Logging about {count:,} episode{'s' * (count > 1)} of this policy ({rows} rows) should cover it. That is a "
         f"rough estimate{', and the model cannot see where it goes once it has left the data' * unseen}."
     )
 
