@@ -57,9 +57,10 @@ class GaussianFit:
         return Trial(candidates, fit | {"log_likelihood": candidates[best]["log_likelihood"]}, lambda: model)
 
     def fitted(self, rank: int, share: float = 1.0, stage: str = "Fitting the model") -> GaussianModel:
-        """For this share of the usual steps."""
+        """For this share of the usual steps, but no fewer than the smallest log gets."""
         settings, model = self._settings, self._new_model(rank)
-        self._fit(model, math.ceil(share * self._steps), stage, settings.trains_features, self._window_starts())
+        steps = max(math.ceil(share * self._steps), self._trainer.steps(settings.steps, 0))
+        self._fit(model, steps, stage, settings.trains_features, self._window_starts())
         unclear = model.relative_error > settings.direct_error or self._data.terminals.mean() > settings.direct_share
         if unclear and self._data.terminals[self._rows].sum() >= settings.terminal_rows:
             self._fit_direct_termination(model)
