@@ -121,7 +121,7 @@ def finite_ranking(options: Namespace, axes: Axes) -> Findings:
             rows += [
                 {"estimator": estimator, "error": abs(estimates[index] - truth[0, index]), "Ĉ": row["condition_number"]}
                 | {"Ĉ / n": row["condition_number"] / len(data), "unsupported mass": row["unsupported_mass"]}
-                | {"fewer distinct cells": -cells}
+                | {"fewer distinct cells": -cells, "predicted error": row["predicted_error"]}
                 for index, row in enumerate(found)
                 if given[index]
             ]

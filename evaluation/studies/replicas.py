@@ -51,14 +51,15 @@ def locomotion_ranking(options: Namespace, axes: Axes) -> Findings:
         axes.plot(table.discounted_return, table.combined, "o", label=task)
     _against_truth(axes)
     axes.legend(frameon=False)
+    table = pd.DataFrame(rows).dropna(axis=1)
     means = {
         estimator: {
             key: mean_and_interval([each[estimator][key] for each in scores.values()])["mean"]
             for key in ("mean_absolute_error", "rank_correlation", "return_rank_correlation", "regret")
         }
         for estimator in scores["hopper"]
+        if estimator in table
     }
-    table = pd.DataFrame(rows)
     errors = table[list(means)].div(table.discounted_return, axis=0).sub(1).abs().groupby(table.covered).median()
     by_verdict = errors.to_dict("index")
     return {

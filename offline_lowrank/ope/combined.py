@@ -70,7 +70,7 @@ def _bounded(value: Paired | str, target: Target, gamma: float, unsupported: flo
     if isinstance(value, str):
         return value
     if unsupported > _MOST_UNSUPPORTED:
-        return replace(value, why_no_interval=_EXTRAPOLATED)
+        value = replace(value, why_no_interval=_EXTRAPOLATED)
     returns = np.append(target.data.returns(gamma, target.logs.horizon), value.mean)
     below, above = unsupported * (value.mean - returns.min()), unsupported * (returns.max() - value.mean)
     return value.widened(below=max(below - value.below, 0), above=max(above - value.above, 0))

@@ -116,7 +116,8 @@ class _Rows:
             fields |= recorder.estimate(key, estimate, None if key == Combined.name else why_no_interval)
         row = {"name": name, "estimates": fields, "estimator": None if isinstance(value, str) else value.estimator}
         row |= recorder.estimate("estimated_return", value if isinstance(value, str) else value.undiscounted)
-        if isinstance(chosen, str) or fields["combined_interval"] is None:
+        unchecked = row["estimator"] == "model" or not recorder.intervals
+        if isinstance(chosen, str) or chosen.variance is None or chosen.why_no_interval == _FITTED or unchecked:
             why = fields.get("combined_reason") or fields["combined_interval_reason"]
             row |= {"predicted_error": None, "predicted_error_reason": why}
         else:
