@@ -210,7 +210,7 @@ def test_what_an_ensemble_does_not_agree_on_earns_little_and_widens_the_interval
 
 
 @pytest.mark.slow
-def test_an_ensemble_values_controllers_of_a_spring_whose_returns_are_known():
+def test_an_ensemble_values_controllers_of_a_spring_whose_returns_are_known(tmp_path):
     def play(gain, count, noise, rng):
         states, rows = rng.uniform(-1, 1, (count, 2)), []
         for step in range(50):
@@ -240,3 +240,8 @@ def test_an_ensemble_values_controllers_of_a_spring_whose_returns_are_known():
     for gain, row in zip(policies, summary["policies"], strict=True):
         low, high = row["estimated_return_interval"]
         assert row["estimator"] == "ensemble" and low < play(gain, 4000, 0, rng).returns().mean() < high
+
+    result = run(play(0.2, 300, 0.7, rng), effort="quick", algorithm="bc", out=tmp_path).summary
+    low, high = result["improvement_interval"]
+    gain = play(0.2, 4000, 0, rng).returns().mean() - result["comparators"][0]["mean_return"]
+    assert result["estimator"] == "ensemble" and low < gain < high

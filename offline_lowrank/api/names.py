@@ -105,7 +105,7 @@ def with_checkpoints(policies: Comparators) -> Comparators:
     return found
 
 
-def _checkpoints(given: Compared) -> list[Path]:
+def _checkpoints(given: Compared) -> list[Any]:
     """In the order of the numbers in their names."""
     path = Path(os.path.expanduser(typed(given) or ""))
     if not typed(given) or not os.path.isdir(path) or os.path.exists(path / store.MANIFEST):

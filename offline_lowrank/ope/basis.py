@@ -49,7 +49,7 @@ class Basis:
         space, observations = data.action_space, (data.next_observations if successors else data.observations)[rows]
         if space.count:
             chances = action_probabilities(policy, observations, space, _ACTION_DRAWS)[0]
-            mean = np.zeros((len(rows), self._of_pairs(observations[:1], data.actions[:1]).shape[1]), np.float32)
+            mean: Array = np.zeros((len(rows), self._of_pairs(observations[:1], data.actions[:1]).shape[1]), np.float32)
             for index in np.flatnonzero(chances.any(axis=0)):
                 own = np.flatnonzero(chances[:, index])
                 mean[own] += chances[own, index, None] * self._of_pairs(

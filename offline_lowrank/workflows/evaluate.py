@@ -114,7 +114,8 @@ class _Rows:
         for key, estimate in estimates.items():
             # Only the combined interval allows for a lack of coverage.
             fields |= recorder.estimate(key, estimate, None if key == Combined.name else why_no_interval)
-        row = {"name": name, "estimates": fields, "estimator": None if isinstance(value, str) else value.estimator}
+        row: dict[str, Any] = {"name": name, "estimates": fields}
+        row["estimator"] = None if isinstance(value, str) else value.estimator
         row |= recorder.estimate("estimated_return", value if isinstance(value, str) else value.undiscounted)
         unchecked = row["estimator"] == "model" or not recorder.intervals
         if isinstance(chosen, str) or chosen.variance is None or chosen.why_no_interval == _FITTED or unchecked:
