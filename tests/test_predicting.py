@@ -190,12 +190,19 @@ def test_with_a_known_mdp_the_improvement_is_exact():
     assert (summary["improvement_verdict"], summary["improvement_source"]) == ("better", "exact")
 
 
-def test_blocks_of_one_long_series_give_intervals():
-    rng = np.random.default_rng(0)
-    log = pd.DataFrame({"state": np.arange(4000) % 3, "action": rng.integers(2, size=4000), "reward": rng.random(4000)})
-    summary = run(log).summary
+@pytest.mark.parametrize(
+    ("series", "rows", "horizon"), [(1, 4000, 200), (12, 1200, 400), (20, 2400, 400), (20, 100, 100)]
+)
+def test_long_series_give_an_interval_for_the_improvement(series, rows, horizon):
+    """Action 1 pays 1 more than action 0, and each is logged half the time."""
+    rng, steps = np.random.default_rng(0), np.arange(series * rows)
+    log = pd.DataFrame({"episode": steps // rows, "state": steps % 3, "action": rng.integers(2, size=len(steps))})
+    summary = run(log.assign(reward=log.action + rng.random(len(steps))), model="tabular").summary
+    assert (summary["horizon"], summary["episodes"]) == (horizon, len(steps) // horizon)
     low, high = summary["comparators"][0]["mean_return_interval"]
-    assert (summary["horizon"], summary["episodes"]) == (200, 20) and low < 100 < high
+    assert low < horizon < high
+    low, high = summary["improvement_interval"]
+    assert 0 < low < horizon / 2 < high
 
 
 def test_a_tree_finds_the_rule_behind_its_targets():

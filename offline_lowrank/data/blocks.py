@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 
+from offline_lowrank.data.horizon import MOST_ROLLED_STEPS
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.data.transitions import Transitions
 
@@ -11,11 +12,12 @@ _BLOCKS, _SHORTEST, _LONGEST = 2 * MIN_EPISODES, 25, 400
 
 
 def block_length(data: Transitions) -> int | None:
-    """None unless the data is a table of under ten series, none of which ends."""
-    if data.origin.schema is None or data.episodes >= MIN_EPISODES or data.terminals.any():
+    """None unless the data is a table of series that never end, and are too few or too long to judge a policy on."""
+    if data.origin.schema is None or data.terminals.any():
         return None
-    length = min(_LONGEST, len(data) // _BLOCKS)
-    return length if length >= _SHORTEST else None
+    length, usual = min(_LONGEST, len(data) // _BLOCKS), np.median(data.episode_lengths())
+    too_few = data.episodes < (_BLOCKS if usual >= 2 * length else MIN_EPISODES)
+    return length if length >= _SHORTEST and (too_few or usual > MOST_ROLLED_STEPS) else None
 
 
 def in_blocks(data: Transitions, length: int) -> Transitions:

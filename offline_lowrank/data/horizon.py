@@ -8,6 +8,7 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.transitions import Transitions
 
+MOST_ROLLED_STEPS = 2000  # in an ensemble
 _WINDOW_DISCOUNT = 0.005
 _MISSING = 0.01  # the share of a return's steps that may lie beyond the longest logged episode
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
-from offline_lowrank.data.horizon import discounted_steps, steps_until
+from offline_lowrank.data.horizon import MOST_ROLLED_STEPS, discounted_steps, steps_until
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.linear_backups import SHORT_HORIZON
 from offline_lowrank.ope.logs import Logs, Target
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from offline_lowrank.models.ensemble import Ensemble
 
 _LEAST_ROWS, _LEAST_R2 = 10_000, 0.2
-_MOST_STEPS = 2000
 _NEGLIGIBLE = 1e-3
 _PATIENCE = 30.0  # steps of e times the usual largest disagreement, after which 1/e of a rollout is still trusted
 _SHARED_ERROR, _SHARED_STEPS = 0.055, 200
@@ -45,7 +44,7 @@ def suits(data: Transitions, horizon: int, context: Context) -> bool:
 def by_ensemble(target: Target, gamma: float) -> Paired | str:
     logs = target.logs
     steps = logs.horizon if gamma == 1 else min(logs.horizon, steps_until(_NEGLIGIBLE, gamma))
-    if steps > _MOST_STEPS:
+    if steps > MOST_ROLLED_STEPS:
         return f"A horizon of {steps:,} steps is too long to roll out."
     return value_of(target.once(rollouts), logs.data, gamma, logs.horizon)
 
@@ -79,7 +78,7 @@ def rollouts(target: Target) -> Rollouts:
     shape = ensemble.settings.members + 1, ensemble.settings.rollouts
     starts = np.resize(rng.permutation(data.episode_starts()), shape[1])
     observations, models = np.tile(data.observations[starts], (shape[0], 1)), np.repeat(np.arange(shape[0]), shape[1])
-    alive, steps, length = np.ones(len(models)), list[tuple[Array, ...]](), min(logs.horizon, _MOST_STEPS)
+    alive, steps, length = np.ones(len(models)), list[tuple[Array, ...]](), min(logs.horizon, MOST_ROLLED_STEPS)
     policy.reset()
     while len(steps) < length and alive.mean() > _NEGLIGIBLE:
         actions = data.action_space.clipped(act(policy, observations, data.action_space))
