@@ -209,6 +209,19 @@ def test_what_an_ensemble_does_not_agree_on_earns_little_and_widens_the_interval
     assert within.variance < late.variance and early.interval() is None
 
 
+def test_a_termination_that_an_ensemble_does_not_agree_on_bounds_nothing():
+    """Every rollout ends after 20 of 100 steps, of which the models dispute the last or none."""
+    ends = np.arange(200) % 100 == 99
+    data = Transitions(np.zeros(200), np.zeros(200), np.ones(200), terminals=ends)
+    steps = np.arange(100)[:, None, None] * np.ones((4, 8))
+    agreed, disputed = (
+        value_of(Rollouts(1.0 * (steps < 20), np.ones_like(steps), surprise * (steps == 19)), data, 1.0, 100)
+        for surprise in (0, 1e9)
+    )
+    low, high = agreed.interval()
+    assert 0 < low < 20 < high < 40 and disputed.interval() is None
+
+
 @pytest.mark.slow
 def test_an_ensemble_values_controllers_of_a_spring_whose_returns_are_known(tmp_path):
     def play(gain, count, noise, rng):

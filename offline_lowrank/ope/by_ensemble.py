@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _LEAST_ROWS, _LEAST_R2 = 10_000, 0.2
 _NEGLIGIBLE = 1e-3
 _PATIENCE = 30.0  # steps of e times the usual largest disagreement, after which 1/e of a rollout is still trusted
-_SHARED_ERROR, _SHARED_STEPS = 0.055, 200
+_SHARED_ERROR, _SHARED_STEPS = 0.063, 200
 _LOST_ERROR, _MOST_LOST = 1.0, 0.25
 _LOST = "The models disagree on over a quarter of the policy's steps, so nothing bounds its estimate's error."
 
@@ -52,22 +52,26 @@ def by_ensemble(target: Target, gamma: float) -> Paired | str:
 def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) -> Paired:
     """A step that is no longer trusted earns halfway between the model's reward and a low one, and adds to the error.
 
+    So do the steps that a termination cuts off, where it is no longer trusted. They earn nothing.
     Beside that and the models' spread, a share of a high return stands for what they all get wrong alike.
     That grows with the root of the number of steps that count.
     """
     weights = rolled.alive * gamma ** np.arange(len(rolled.alive))[:, None, None]
-    lost = weights * -np.expm1(-rolled.surprises.clip(min=0).cumsum(axis=0) / _PATIENCE)
+    doubts = -np.expm1(-rolled.surprises.clip(min=0).cumsum(axis=0) / _PATIENCE)
+    lost, steps = weights * doubts, float(discounted_steps(gamma, horizon))
+    left = steps - discounted_steps(gamma, np.arange(1, len(weights)))
+    cut_off = (-np.diff(rolled.alive, axis=0) * doubts[:-1] * left[:, None, None]).sum(axis=0).mean()
     low, high = np.quantile(data.rewards, [0.01, 0.99])
     low, high = (min(low, 0), max(high, 0)) if data.terminals.any() else (low, high)
     returns = (weights * rolled.rewards - lost * (rolled.rewards - low).clip(min=0) / 2).sum(axis=0)
-    steps, lost_steps = float(discounted_steps(gamma, horizon)), lost.sum(axis=0).mean()
+    lost_steps = lost.sum(axis=0).mean() + cut_off
     logged = np.bincount(data.episode_ids, gamma ** data.steps() * (data.steps() < horizon) * np.abs(data.rewards))
     size = max((weights * np.abs(rolled.rewards)).sum(axis=0).mean(), np.quantile(logged, 0.9))
     variance = returns.mean(axis=1).var(ddof=1) + returns.var() / returns.size
     variance += (_SHARED_ERROR * size) ** 2 * max(steps / _SHARED_STEPS, 1) + (
         _LOST_ERROR * lost_steps * (high - low)
     ) ** 2
-    why = _LOST if lost.sum() > _MOST_LOST * weights.sum() else None
+    why = _LOST if lost_steps > _MOST_LOST * (weights.sum(axis=0).mean() + cut_off) else None
     return Paired(float(returns.mean()), float(variance), why_no_interval=why)
 
 
