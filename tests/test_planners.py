@@ -95,6 +95,28 @@ def test_pieces_of_walks_are_joined_into_a_route_and_an_unlogged_corridor_is_not
     assert np.isclose(ours, exported, atol=1e-3).all(axis=1).mean() > 0.99  # a tie between two latents may round apart
 
 
+def test_a_mass_that_the_log_seldom_stops_comes_to_rest_at_its_goal():
+    """It slides along a line, is pushed between random places, and is paid within 0.2 of 8."""
+
+    def slide(states, pushes):
+        speeds = (states[..., 1] + 0.2 * np.clip(pushes, -1, 1)).clip(-5, 5)
+        return np.stack([states[..., 0] + 0.01 * speeds, speeds], axis=-1).astype(np.float32)
+
+    rng, state, place, rows = np.random.default_rng(0), np.float32([5, 0]), 5, []
+    for step in range(20_000):
+        if abs(state[0] - place) < 0.1:
+            place = rng.uniform(0, 10)
+        push = np.clip(10 * (place - state[0]) - state[1] + rng.normal(0, 0.5), -1, 1)
+        rows.append((state, [push], 1.0 * (abs(state[0] - 8) < 0.2), state := slide(state, push), 0, step % 200 == 199))
+    data, states = Transitions(*map(np.array, zip(*rows, strict=True))), np.float32([[1, 0], [3, 0], [9.5, 0]])
+    config = configure(settings=BRIEF | {"chain": {"follower_width": 32}})
+    policy, places = RepLCB().fit(data, 0.99, config).policy, []
+    for _ in range(400):
+        states = slide(states, policy(states)[:, 0])
+        places.append(states[:, 0])
+    assert policy.kind == "following" and np.abs(np.array(places[-100:]) - 8).max() < 0.2
+
+
 def test_a_route_pays_for_thin_crossings_and_never_takes_a_single_one():
     """Latent 0 reaches 3 directly, or round by 1 and 2, which is 40/30 times as far."""
     centres, settings = np.float32([[0, 0], [0, 5], [30, 5], [30, 0]]), ChainSettings(span=4)

@@ -35,6 +35,7 @@ class ChainSettings:
     least_spans: Weight = 2.0
     least_detour: Weight = 1.2
     alpha: Weight = 3.0
+    lead: Weight = 0.5  # of a span
     follower_steps: int = 6000
     follower_epochs: float = 12.0
     follower_width: int = 128

@@ -1,5 +1,7 @@
 """Learning the actions that carry a policy along a planned route."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -25,6 +27,7 @@ def following_policy(chain: Chain, routes: Routes, data: Transitions, context: C
     """The follower clones each action, given the heading to where its episode went next.
 
     That relabels every row in hindsight, so it learns from all the data, whatever goal each episode had.
+    It steers from where its momentum is carrying it, since the log seldom shows how to stop.
     """
     settings, batches, trainer = context.settings(ChainSettings), Batches(data, context), Trainer(data, context)
     scaling, head, left, span = batches.scaling, head_of(batches.scaling.codec), steps_left(data), settings.span
@@ -58,9 +61,18 @@ def following_policy(chain: Chain, routes: Routes, data: Transitions, context: C
     )
     tensors = actor_policy(network, scaling, data).tensors
     tensors["gain"] = tensors["gain"] * seen.cpu().numpy()
-    tensors |= {f"features.{name}": values for name, values in vars(chain.features).items()}
+    drift = _drift(data.observations[sample] * seen.cpu().numpy(), (there - here)[sample]) * settings.lead * span
+    ahead = replace(chain.features, weight=chain.features.weight + drift[:-1], bias=chain.features.bias + drift[-1])
+    tensors |= {f"features.{name}": values for name, values in vars(ahead).items()}
     tensors |= {"centres": chain.centres.astype(np.float32), "waypoints": routes.waypoints, "span": np.array(span)}
     return FollowingPolicy(data.observation_space, data.action_space, tensors)
+
+
+def _drift(observations: Array, moves: Array) -> Array:
+    """The weights, and last the bias, of a step's move. They shrink to 0 where the observation does not predict it."""
+    inputs = np.column_stack([observations, np.ones(len(moves))])
+    weights = np.linalg.lstsq(inputs, moves, rcond=1e-6)[0]
+    return (weights * (inputs @ weights).var(axis=0).sum() / moves.var(axis=0).sum()).astype(np.float32)
 
 
 def _explained(columns: Array, features: Array) -> Array:
