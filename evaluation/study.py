@@ -38,6 +38,7 @@ STUDIES = {
         practice.units,
         optimisers.optimisers,
         families.beyond_locomotion,
+        families.fresh_locomotion,
         observations.frames,
         observations.hidden_velocities,
         rates.samples,
@@ -51,6 +52,7 @@ STUDIES = {
         finite_coverage.finite_coverage,
         finite_coverage.finite_ranking,
         frontiers.finite_frontier,
+        frontiers.network_frontier,
         collecting.collection,
         small_logs.small_logs,
         improvement.given_policies,
@@ -59,11 +61,8 @@ STUDIES = {
         dope.dope_medium,
         dope.dope_hands,
         logs.workplaces,
-        logs.log_verdicts,
         logs.table_loading,
         replicas.locomotion_coverage,
-        replicas.locomotion_ranking,
-        replicas.lander_ranking,
     )
 }
 

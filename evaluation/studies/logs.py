@@ -1,10 +1,9 @@
-"""Logs as people keep them: what a policy gains from one, whether its verdict is right, and how fast one loads."""
+"""Logs as people keep them: what a policy gains from one, and how fast one loads."""
 
 import json
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,8 @@ import pandas as pd
 import offline_lowrank
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
-from workplaces import WORKPLACES, one_offer, retention
+from workplaces import WORKPLACES
 
-_VERDICTS = {1: "better", 0: "unknown", -1: "worse"}
 _LOAD = """
 import json, sys, time
 from pathlib import Path
@@ -28,11 +26,11 @@ print(json.dumps({"rows": len(data), "seconds": seconds, "peak_gigabytes": peak 
 """
 
 
-def _learned(work, seed, model="auto", **sizes):
-    """From a CSV file, by default with nothing given but the columns' roles and the seed."""
+def _learned(work, seed):
+    """From a CSV file, with nothing given but the columns' roles and the seed."""
     with tempfile.TemporaryDirectory() as folder:
-        work.log(seed, **sizes).to_csv(path := Path(folder, "log.csv"), index=False)
-        result = offline_lowrank.run(path, columns=work.roles, seed=seed, model=model)
+        work.log(seed).to_csv(path := Path(folder, "log.csv"), index=False)
+        result = offline_lowrank.run(path, columns=work.roles, seed=seed)
     logging, learned, rule = (work.value(each, 40_000) for each in (None, result.policy.predict, work.good_rule))
     row = {"seed": seed, "rows": result.summary["transitions"], "logging": logging, "learned": learned, "rule": rule}
     row |= {key: result.summary[key] for key in ("improvement", "improvement_interval", "improvement_verdict")}
@@ -49,42 +47,6 @@ def workplaces(options, axes):
     axes.set(ylabel="Share of the rule's gain", ylim=(0, None))
     shares = {name: [row["share_of_gain"] for row in rows if row["workplace"] == name] for name in WORKPLACES}
     return shares, rows
-
-
-def log_verdicts(options, axes):
-    """Whether the estimated improvement's interval holds the saved policy's true one, and its verdict is right.
-
-    The model is the quick `latent` class, so that there can be many logs.
-    """
-    quarter = WORKPLACES["retention"]._replace(play=partial(retention, months=3))
-    settings = {
-        "three months of retention": (quarter, {"count": 4000}),
-        "one offer": (one_offer(), {"count": 4000}),
-        "useless offer": (one_offer(useless=True), {"count": 4000}),
-    }
-    rows, summary = [], {}
-    for name, (work, sizes) in settings.items():
-        own = [
-            {"log": name} | _learned(work, seed, "latent", **sizes) for seed in range(options.seed, options.seed + 10)
-        ]
-        judged = [(row["learned"] - row["logging"], row) for row in own if row["improvement_interval"]]
-        summary[name] = {
-            "estimated": len(judged),
-            "interval_holds_truth": sum(
-                np.prod(np.subtract(row["improvement_interval"], true)) <= 0 for true, row in judged
-            ),
-            "decided": sum(row["improvement_verdict"] != "unknown" for row in own),
-            "wrong": sum(
-                row["improvement_verdict"] not in ("unknown", _VERDICTS[np.sign(true)]) for true, row in judged
-            ),
-        }
-        summary[name] = {key: int(count) for key, count in summary[name].items()}
-        axes.scatter([true for true, _ in judged], [row["improvement"] for _, row in judged], label=name)
-        rows += own
-    axes.axline((0, 0), slope=1, linestyle=":", color="grey")
-    axes.set(xlabel="True improvement", ylabel="Estimate")
-    axes.legend()
-    return summary, rows
 
 
 def mixed_table(rows, seed):

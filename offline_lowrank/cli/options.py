@@ -79,7 +79,9 @@ OPTIONS = {
     "offline": switch("--offline", "Use no environment, not even the dataset's."),
     "references": option(tuple[float, float] | None, "RANDOM EXPERT", "The returns that score 0 and 100."),
     "compare": several(str, "--compare", "X", "A policy file, folder or module:callable, or a dataset."),
-    "policies": several(str, "--policy", "P", "A policy file, folder or module:callable.", Parameter.empty),
+    "policies": several(
+        str, "--policy", "P", "A policy file, folder or module:callable, or a folder of policies.", Parameter.empty
+    ),
     "deterministic": switch("--deterministic", "Take a policy file's likeliest action, not a sample."),
     "algorithm": option(str, "NAME", "rep-lcb; a baseline such as bc, bc-top10 or iql; or module:function.", "rep-lcb"),
     "model": option(
