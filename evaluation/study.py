@@ -33,6 +33,7 @@ STUDIES = {
     study.__name__.replace("_", "-"): study
     for study in (
         practice.speed,
+        practice.evaluate_speed,
         practice.coverage_speed,
         practice.suite_speed,
         practice.units,

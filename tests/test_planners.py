@@ -23,6 +23,7 @@ from offline_lowrank.models.protocol import Prediction
 from offline_lowrank.models.unrolling import unrolled_outputs
 from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.mlp import MLP
+from offline_lowrank.planning.boundaries import boundaries
 from offline_lowrank.planning.penalised_model import PenalisedModel
 from offline_lowrank.planning.penalty import Penalty, ValueScale
 from offline_lowrank.planning.routes import plan_routes
@@ -206,6 +207,30 @@ def test_a_gain_that_only_one_model_shows_is_not_confirmed():
     gains = [validation.gain(still, each) for each in (real, imagined)]
     assert 0 < gains[0] < gains[1]
     assert [validation.confirms(still, *each) for each in zip((real, imagined), gains, strict=True)] == [True, False]
+    assert not validation.confirms(still, imagined, gains[1], enough=gains[0])
+
+
+def test_a_rare_way_to_terminate_is_a_limit_and_a_speed_that_goes_with_falling_is_not():
+    """Walks end below 0, fast. Three end above 5, and are paid 7 for it."""
+    rng = np.random.default_rng(0)
+    seen = np.column_stack([rng.uniform(0, 5, 5000), rng.uniform(-1, 1, 5000)]).astype(np.float32)
+    after, rewards = (seen + rng.normal(0, 0.05, seen.shape)).clip([0, -1], [5, 1]), np.zeros(5000)
+    ends = np.arange(5000) % 50 == 49
+    after[ends], after[[49, 99, 149]], rewards[[49, 99, 149]] = [-0.01, -2], [5.01, 0], 7
+    data = Transitions(seen, rng.uniform(-1, 1, 5000), rewards, after.astype(np.float32), ends)
+    low, high = boundaries(data)
+    assert (low.column, high.column, low.reward, high.reward) == (0, 0, 0, 7) and low.scale < 0 < high.scale
+    assert (low.edge, high.edge) == pytest.approx((0, 5), abs=0.01)
+
+    config = configure("gaussian", settings=BRIEF)
+    model = represent(data, config).selection.model
+    penalty = Penalty(0.0, np.eye(model.rank), 1.0, ValueScale(0, 70))
+    planned = PenalisedModel(model, penalty, 0.9, Batches(data, config, model.scaling), config.settings)
+    states = model.scaling.states(np.float32([[2.5, 0], [5.4, 0]]))
+    _, paid, going_on = planned.step(states, torch.zeros(2, 1), noisy=False)
+    plain = model(states, torch.zeros(2, 1))
+    assert going_on[0] == pytest.approx(1 - plain.terminations[0]) and going_on[1] < 0.01 < 1 - plain.terminations[1]
+    assert paid[0] == plain.rewards[0] and paid[1] > plain.rewards[1]
 
 
 def test_a_posture_that_goes_with_a_place_by_chance_is_no_part_of_it():

@@ -51,9 +51,12 @@ BEYOND = {
     "door-expert": Dataset("door-expert.hdf5", options=_DOOR),
     "pen-expert": Dataset("pen-expert.hdf5", options=_PEN),
     "acrobot-idle": Dataset("acrobot-idle.hdf5"),
+    "lunarlander-noisy": Dataset("lunarlander-noisy.hdf5", options={"env": "LunarLander-v3"}),
+    "mountaincar-noisy": Dataset("mountaincar-noisy.hdf5", options={"env": "MountainCar-v0"}),
     "door-human (official)": Dataset("D4RL/door/human-v2"),
     "kitchen-complete (official)": Dataset("mini_kitchen_microwave_kettle_light_slider-v0.hdf5"),
 }
+_RAW_RETURNS = ["acrobot-idle", "lunarlander-noisy", "mountaincar-noisy", "doorkey", "gotolocal"]
 LOCOMOTION = {
     f"{env.lower()}-{kind}": Dataset(f"{env.lower()}-{kind}.hdf5", ("rep-lcb", "quick"), {"env": f"{env}-v4"})
     for kind in ("medium", "mixed", "medium-expert")
@@ -90,12 +93,12 @@ def rows_of(datasets: dict[str, Dataset], data: Path, cache: Path | None) -> Ite
 def _findings(datasets: dict[str, Dataset], options: Namespace, axes: Axes) -> Findings:
     rows = list(rows_of(datasets, options.data, options.cache))
     means = pd.DataFrame(rows).pivot_table("score", "dataset", "learner", sort=False)
-    means.drop(["acrobot-idle", "doorkey", "gotolocal"], errors="ignore").plot.barh(ax=axes, xlabel="score", ylabel="")
+    means.drop(_RAW_RETURNS, errors="ignore").plot.barh(ax=axes, xlabel="score", ylabel="")
     return {name: {key: each for key, each in row.items() if np.isfinite(each)} for name, row in means.iterrows()}, rows
 
 
 def beyond_locomotion(options: Namespace, axes: Axes) -> Findings:
-    """Mazes, grids, hands, the kitchen and Acrobot."""
+    """Mazes, grids, hands, the kitchen and classic control."""
     return _findings(BEYOND, options, axes)
 
 

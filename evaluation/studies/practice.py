@@ -68,6 +68,17 @@ def speed(options: Namespace, axes: Axes) -> Findings:
     return {"processor": processor, "cores": os.cpu_count()}, rows
 
 
+def evaluate_speed(options: Namespace, axes: Axes) -> Findings:
+    """`evaluate` on 300,000 transitions with no environment and nothing saved, for eleven policies and for one."""
+    policies, rows = sorted(options.policies.glob("halfcheetah_[0-9][0-9].npz")), []
+    with tempfile.TemporaryDirectory() as name:
+        command = ["evaluate", options.data / "halfcheetah-stages.hdf5", "--offline", "--cache", "none", "--out", name]
+        for some in (policies, policies[-1:]):
+            rows.append({"what": f"{len(some)} policies"} | timed(*command, *(f"--policy={path}" for path in some)))
+    further = (rows[0]["seconds"] - rows[1]["seconds"]) / (len(policies) - 1)
+    return _medians(rows, axes) | {"each further policy": further}, rows
+
+
 def coverage_speed(options: Namespace, axes: Axes) -> Findings:
     """Coverage of ten policies on a million transitions, from 20 episodes of each that are logged beforehand."""
     data, policies = options.data / "halfcheetah-medium.hdf5", sorted(options.policies.glob("halfcheetah_*.npz"))

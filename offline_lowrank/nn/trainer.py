@@ -1,5 +1,6 @@
 """The training loop, and how long it runs."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,6 +29,12 @@ class Trainer:
     def steps(self, most: int, epochs: float) -> int:
         """A stage's length: `epochs` passes over the data, between a tenth of `most` and `most`, times the effort."""
         return math.ceil(self.effort * min(most, max(most / 10, epochs * self._rows / self._own.batch_size)))
+
+    def at_least(self, effort: float) -> "Trainer":
+        """For a stage that fails when it is cut shorter."""
+        longer = copy.copy(self)
+        longer.effort = max(self.effort, effort)
+        return longer
 
     def minimise(
         self,

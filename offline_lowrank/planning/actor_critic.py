@@ -134,7 +134,7 @@ class ActorCritic(Planner[GaussianModel]):
         self, best: MLP, actor: MLP, iteration: PolicyIteration, rungs: int, validation: Validation, unit: float
     ) -> MLP:
         """Each actor goes on from the one before under a weaker constraint, and must beat the best so far."""
-        if (gain := validation.gain(best, actor)) > self.sure_gain * unit or validation.confirms(best, actor, gain):
+        if validation.confirms(best, actor, validation.gain(best, actor), self.sure_gain * unit):
             best = actor
         for rung in range(rungs):
             constraint = Constraint(self.relaxed_radius * 2**rung, self.relaxed_multiplier / 4**rung)

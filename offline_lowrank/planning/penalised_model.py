@@ -16,6 +16,7 @@ from offline_lowrank.models.gaussian_model import GaussianModel
 from offline_lowrank.models.levels import logged_levels
 from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.scaling import Scaling
+from offline_lowrank.planning.boundaries import boundaries
 from offline_lowrank.planning.penalty import CAP, Penalty, whitening
 from offline_lowrank.planning.values import Values, ValueSettings, lambda_returns
 from offline_lowrank.settings import Settings, Weight
@@ -81,6 +82,17 @@ def _clocks(data: Transitions, scaling: Scaling) -> Iterator[tuple[int, Tensor, 
         yield driver, midpoints, indices, scaling.tensor((values - mean[columns]) * gain[columns])
 
 
+def _boundaries(data: Transitions, scaling: Scaling) -> tuple[Tensor, Tensor, Tensor] | None:
+    """The weight and the bias of their logits, and their rewards, in the networks' units."""
+    mean, gain = scaling.encoder.mean, scaling.encoder.gain
+    if not (found := [each for each in boundaries(data) if gain[each.column]]):
+        return None
+    columns, edges, scales, rewards = map(np.array, zip(*found, strict=True))
+    weight = (np.arange(len(gain))[:, None] == columns) / (gain[columns] * scales)
+    bias = (mean[columns] - edges) / scales
+    return scaling.tensor(weight), scaling.tensor(bias), scaling.tensor(rewards / scaling.reward_unit)
+
+
 class PenalisedModel:
     """In the networks' units. Its noise is drawn by `batches`. As in evaluation, flags stay on their two values."""
 
@@ -94,6 +106,7 @@ class PenalisedModel:
         self._range = penalty.scale.range / model.scaling.reward_unit
         self._categoricals = list(_categoricals(batches.data, model.scaling))
         self._clocks = list(_clocks(batches.data, model.scaling))
+        self._boundaries = _boundaries(batches.data, model.scaling)
         self._noise, self.rank = self._noise_of(self.settings.noise), model.rank
 
     def with_noise(self, share: float) -> "PenalisedModel":
@@ -126,6 +139,11 @@ class PenalisedModel:
             successors = successors.index_copy(1, columns, following)
         if self._clocks or (noisy and self._categoricals):
             successors = self._model.completed(states, actions, successors)
+        if self._boundaries:
+            weight, bias, paid = self._boundaries
+            logits, nearest = torch.addmm(bias, successors, weight).max(dim=1)
+            missed = (logits.sigmoid() - terminations).clamp(min=0)
+            rewards, terminations = torch.lerp(rewards, paid[nearest], missed), terminations + missed
         if not penalty.alpha:
             return successors, rewards, 1 - terminations
         widths = torch.linalg.vector_norm(features @ self._whitening, dim=1)

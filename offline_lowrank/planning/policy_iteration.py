@@ -26,6 +26,8 @@ from offline_lowrank.policies.learned import actor_policy
 if TYPE_CHECKING:
     from offline_lowrank.planning.actor_critic import ActorCritic
 
+_CLONING_EFFORT = 0.6  # a rougher clone of an expert falls over, and no plan that stays near it does better
+
 
 class Proposal(NamedTuple):
     """A clone of the better logged behaviour, its values, and the rows that it was fitted to."""
@@ -39,7 +41,7 @@ def fit_proposal(batches: Batches, trainer: Trainer, scale: ValueScale, gamma: f
     lowest, highest = (bound / batches.scaling.reward_unit for bound in (scale.lowest, scale.lowest + scale.range))
     values = fit_logged_values(batches, trainer, gamma, lowest, highest)
     rows = better_rows(batches, trainer, values, gamma)
-    return Proposal(clone(batches, trainer, rows), values, rows)
+    return Proposal(clone(batches, trainer.at_least(_CLONING_EFFORT), rows), values, rows)
 
 
 class PolicyIteration:

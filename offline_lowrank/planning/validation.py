@@ -1,5 +1,6 @@
 """Whether one actor's gain over another is real, or comes from the errors of the model that it was planned in."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,8 +35,10 @@ class Validation:
         """Of one continuous actor over another, in the model that they were planned in."""
         return _gain(self._model, old, new)
 
-    def confirms(self, old: MLP, new: MLP, gain: float) -> bool:
-        return gain > 0 and all(_gain(each, old, new) >= self._settings.kept_gain * gain for each in self._models())
+    def confirms(self, old: MLP, new: MLP, gain: float, enough: float = math.inf) -> bool:
+        """Whether each check leaves a share of the gain, or else `enough`."""
+        least = min(self._settings.kept_gain * gain, enough)
+        return gain > 0 and all(_gain(each, old, new) >= least for each in self._models())
 
     def _models(self) -> Iterator[PenalisedModel]:
         yield self._model.with_noise(self._settings.noise)
