@@ -23,6 +23,7 @@ def board():
 def test_the_committed_tables_are_current(board):
     for page in SCRIPT["PAGES"]:
         text = page.read_text(encoding="utf-8")
+        assert "<!-- generated: " in text
         assert SCRIPT["filled"](text, board) == text, STALE
     committed = (EVALUATION / "leaderboard" / "leaderboard.md").read_text(encoding="utf-8")
     assert all(pages.markdown_rows(table) in committed for table in tables(board)), STALE
