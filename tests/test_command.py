@@ -78,6 +78,7 @@ def test_comparators_come_from_folders_modules_and_datasets(cli, tmp_path):
     assert (logs["name"], logs["suboptimality_source"], logs["covered"]) == ("demo", "logged", True)
 
 
+@pytest.mark.slow
 def test_an_environment_without_a_step_limit_is_capped(cli, tmp_path, columns):
     (tmp_path / "endless.py").write_text("import gymnasium, tasks\ngymnasium.register('Endless-v0', tasks.Slider)\n")
     path = write_d4rl(tmp_path / "data.hdf5", **columns)

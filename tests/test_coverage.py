@@ -134,6 +134,7 @@ def test_a_clock_is_not_taken_for_a_flag_where_a_sample_of_the_rows_meets_two_of
 
 
 @pytest.mark.parametrize("source", ["demo", "Slider-v0", "DiscreteSlider-v0"])
+@pytest.mark.slow
 def test_a_saved_representation_is_reused_and_changes_nothing(source, tmp_path, monkeypatch):
     data = source if source == "demo" else logged(source, 30)
     options = {"effort": "quick", "cache": tmp_path, "model": "latent" if source.startswith("Discrete") else "auto"}

@@ -80,6 +80,7 @@ def test_a_table_of_probabilities_reads_alike_however_it_was_saved(tmp_path, opt
     assert np.allclose(load_policy(tmp_path / "table.csv").probabilities([0, 1, 2]), TABLE)
 
 
+@pytest.mark.slow
 def test_an_exported_policy_comes_back_as_itself(tmp_path):
     data = logged("Slider-v0", 20)
     result = run(data, effort="quick", out=tmp_path)

@@ -248,6 +248,7 @@ def slider():
         ({"ref_min_score": 3, "ref_max_score": 3}, "not above its random one"),
     ],
 )
+@pytest.mark.slow
 def test_without_usable_references_there_is_a_return_and_a_reason(slider, fields, cause):
     edit_metadata(slider, env_spec=spec("Slider-v0"), **fields)
     summary = run("mine/set-v0", effort="quick").summary

@@ -111,6 +111,7 @@ def test_waypoints_give_no_false_pair_and_no_returns(waypoints):
     assert "one step later" in findings(data)["reward_lag"]["message"]
 
 
+@pytest.mark.slow
 def test_a_run_on_waypoints_lists_the_repair_and_calls_no_sum_a_return(waypoints, tmp_path):
     waypoints["observations"] = waypoints["observations"][:, :1]
     summary = run(waypoints, env="Slider-v0", effort="quick", out=tmp_path).summary

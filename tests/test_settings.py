@@ -39,6 +39,7 @@ def test_the_cache_tells_a_model_s_settings_apart_and_no_others(tmp_path):
     assert [reused(), reused(latent={"patience": 1}), reused(coverage={"tail": 0.02})] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_a_suite_changes_settings_for_each_algorithm(tmp_path):
     algorithms = [{"name": "low", "model": "latent", "settings": {"latent": {"ranks": [2]}}}]
     bench({"datasets": ["latent"], "algorithms": algorithms}, tmp_path)

@@ -75,6 +75,7 @@ def test_the_logged_return_s_interval_holds_when_episodes_are_cut_off():
     assert 180 <= held < 200
 
 
+@pytest.mark.slow
 def test_a_log_that_stops_short_of_the_step_limit_has_no_return():
     full = logged("Slider-v0", 30)
     rows = full.steps() < 5

@@ -78,7 +78,7 @@ def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) ->
 def rollouts(target: Target) -> Rollouts:
     """In each member and in their mean, from the same logged starts. A rollout carries its chance of being alive."""
     logs, data, policy = target.logs, target.data, target.policy
-    ensemble, rng = logs.once(_ensemble), np.random.default_rng([logs.context.seed, 3])
+    ensemble, rng = logs.once(ensemble_of), np.random.default_rng([logs.context.seed, 3])
     shape = ensemble.settings.members + 1, ensemble.settings.rollouts
     starts = np.resize(rng.permutation(data.episode_starts()), shape[1])
     observations, models = np.tile(data.observations[starts], (shape[0], 1)), np.repeat(np.arange(shape[0]), shape[1])
@@ -93,7 +93,7 @@ def rollouts(target: Target) -> Rollouts:
     return Rollouts(*(np.reshape(part, (-1, *shape)) for part in zip(*steps, strict=True)))
 
 
-def _ensemble(logs: Logs) -> "Ensemble":
+def ensemble_of(logs: Logs) -> "Ensemble":
     from offline_lowrank.models.ensemble import Ensemble
 
     return Ensemble(logs.data, logs.context)

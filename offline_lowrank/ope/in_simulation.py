@@ -14,7 +14,7 @@ from offline_lowrank.planning.penalty import Penalty, elliptical_width
 from offline_lowrank.policies.protocol import Policy, act
 from offline_lowrank.statistics import Estimate, sample_mean
 
-_ROLLOUTS = (100, 2000)
+_ROLLOUTS = (50, 2000)
 _ROWS = 40_000
 _NEGLIGIBLE = 1e-3  # the discounted chance of being alive below which a rollout stops
 

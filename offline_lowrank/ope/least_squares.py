@@ -20,7 +20,7 @@ from offline_lowrank.statistics import Estimate
 _NEGLIGIBLE = 1e-6  # γᵗ
 _MOST_STEPS = 5000
 _MOST_VALUES = 50_000_000
-_ROWS, _ROWS_BESIDE_ENSEMBLE = 120_000, 8000
+_ROWS, _ROWS_BESIDE_ENSEMBLE = 120_000, 4000
 _ACTION_DRAWS = 1000
 _APPROXIMATION = 0.12  # of the change from the logging policy: the standard error of features that are not one-hot
 _UNSTABLE = "Least squares diverges, since the policy leaves what the features can follow."

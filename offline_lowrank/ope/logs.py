@@ -28,6 +28,10 @@ class Sharing:
             self._shared[key] = compute(self, *arguments)
         return self._shared[key]
 
+    def keep(self, compute: Callable[..., Shared], value: Shared) -> None:
+        """What `once(compute)` is to give, where that was found beforehand."""
+        self._shared[compute,] = value
+
     @cached_property
     def _shared(self) -> dict[object, Any]:
         return {}
