@@ -52,7 +52,7 @@ def by_ensemble(target: Target, gamma: float) -> Paired | str:
 def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) -> Paired:
     """A step that is no longer trusted earns halfway between the model's reward and a low one, and adds to the error.
 
-    So do the steps that a termination cuts off, where it is no longer trusted. They earn nothing.
+    The steps that an untrusted termination cuts off earn nothing, and add to the error too.
     Beside that and the models' spread, a share of a high return stands for what they all get wrong alike.
     That grows with the root of the number of steps that count.
     """
