@@ -118,6 +118,21 @@ def test_a_mass_that_the_log_seldom_stops_comes_to_rest_at_its_goal():
     assert policy.kind == "following" and np.abs(np.array(places[-100:]) - 8).max() < 0.2
 
 
+def test_the_follower_takes_after_the_faster_walks():
+    """Three walks in five go along a line at 0.5, and the rest at 1. So the median action is 0.5."""
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(300):
+        action = rng.choice([0.5, 1], p=[0.6, 0.4]) * rng.choice([-1, 1])
+        places = rng.uniform(0, 20) + SPEED * action * np.arange(31)
+        rows += [
+            ([places[t]], [action], 1.0 * (abs(places[t] - 18) < 0.4), [places[t + 1]], 0, t == 29) for t in range(30)
+        ]
+    data = Transitions(*map(np.array, zip(*rows, strict=True)))
+    for weight, action in ((0, 0.5), (1, 1)):
+        config = configure(settings={"chain": {"follower_width": 16, "speed_weight": weight}})
+        assert RepLCB().fit(data, 0.99, config).policy(np.float32([[5], [10]])) == pytest.approx(action, abs=0.1)
+
+
 def test_a_route_pays_for_thin_crossings_and_never_takes_a_single_one():
     """Latent 0 reaches 3 directly, or round by 1 and 2, which is 40/30 times as far."""
     centres, settings = np.float32([[0, 0], [0, 5], [30, 5], [30, 0]]), ChainSettings(span=4)

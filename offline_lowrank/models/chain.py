@@ -36,6 +36,7 @@ class ChainSettings:
     least_detour: Weight = 1.2
     alpha: Weight = 3.0
     lead: Weight = 0.5  # of a span
+    speed_weight: Weight = 1.0
     follower_steps: int = 6000
     follower_epochs: float = 12.0
     follower_width: int = 128

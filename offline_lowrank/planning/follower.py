@@ -20,6 +20,7 @@ from offline_lowrank.policies.learned import actor_policy
 
 _STRAIGHT = 0.6  # of the distance walked
 _SHORTENINGS = 6
+_MAX_EXPONENT = 3.0
 _PLACE = 0.99  # of a column's variance
 
 
@@ -38,6 +39,10 @@ def following_policy(chain: Chain, routes: Routes, data: Transitions, context: C
     seen = scaling.tensor(~is_place & ~chain.features.goal_weight.any(axis=1))
     rows = np.flatnonzero(left > span // 2)
     travelled = np.append(0, np.linalg.norm(there - here, axis=1).cumsum(dtype=float))
+    # The log also brakes and turns back, for goals that the follower is not told of. So faster rows count for more.
+    speeds = np.linalg.norm(there[rows + span // 2] - here[rows], axis=1)
+    exponents = settings.speed_weight * (speeds - speeds.mean()) / (speeds.std() or 1)
+    rows = batches.resample(rows, scaling.tensor(exponents.clip(max=_MAX_EXPONENT)))
     width = settings.follower_width
     network = batches.network(
         scaling.state_width + here.shape[1], width, width, width, scaling.action_width * head.outputs_per_column
