@@ -215,14 +215,40 @@ def test_a_gain_that_only_one_model_shows_is_not_confirmed():
         rewards=step.rewards + 3 * taken[:, 1]
     )
     penalty = Penalty(0.0, np.eye(16), 1.0, ValueScale(-10, 20))
-    validation = Validation(
-        PenalisedModel(model, penalty, 0.9, Batches(data, config, model.scaling), config.settings), config
-    )
+    penalised = PenalisedModel(model, penalty, 0.9, Batches(data, config, model.scaling), config.settings)
+    validation = Validation(penalised, config)
     still, real, imagined = (MLP([(torch.zeros(1, 2), torch.tensor(each))]) for each in ([0.0, 0], [0.8, 0], [0, 0.8]))
     gains = [validation.gain(still, each) for each in (real, imagined)]
     assert 0 < gains[0] < gains[1]
     assert [validation.confirms(still, *each) for each in zip((real, imagined), gains, strict=True)] == [True, False]
     assert not validation.confirms(still, imagined, gains[1], enough=gains[0])
+
+    def shifted(*inputs):
+        return (step := honest(*inputs))._replace(successors=step.successors + 0.3 * model.std[:-1])
+
+    assert penalised.disagreement(still, SimpleNamespace(_model=shifted)) == pytest.approx(0.3, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("experts", "gain", "disagreement", "accepted"),
+    [(10, 1, 9, True), (50, 4, 1, False), (50, 6, 1.2, True), (50, 6, 1.4, False)],
+)
+def test_a_log_that_is_often_at_its_best_is_left_only_for_a_large_gain_that_both_models_follow(
+    experts, gain, disagreement, accepted
+):
+    """Experts return 10 and the others 0, so with half of each the logged returns have a deviation of 5."""
+    data = Transitions(
+        np.zeros(1000), np.zeros(1000), np.arange(1000) < 10 * experts, timeouts=np.arange(1000) % 10 == 9
+    )
+    model = SimpleNamespace(
+        gamma=1,
+        horizon=10,
+        batches=SimpleNamespace(data=data, scaling=SimpleNamespace(reward_unit=1)),
+        value=lambda act: gain * float(act(None)),
+        disagreement=lambda act, other: disagreement if act(None) else 1,
+    )
+    (validation := Validation(model, configure()))._second = None
+    assert validation.worth_the_risk(lambda _: torch.zeros(()), lambda _: torch.ones(())) == accepted
 
 
 def test_a_rare_way_to_terminate_is_a_limit_and_a_speed_that_goes_with_falling_is_not():

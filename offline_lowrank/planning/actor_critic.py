@@ -131,18 +131,19 @@ class ActorCritic(Planner[GaussianModel]):
         return actor_policy(actor.network, model.scaling, data), None
 
     def _furthest(
-        self, best: MLP, actor: MLP, iteration: PolicyIteration, rungs: int, validation: Validation, unit: float
+        self, proposal: MLP, actor: MLP, iteration: PolicyIteration, rungs: int, validation: Validation, unit: float
     ) -> MLP:
         """Each actor goes on from the one before under a weaker constraint, and must beat the best so far."""
-        if validation.confirms(best, actor, validation.gain(best, actor), self.sure_gain * unit):
-            best = actor
+        confirmed = validation.confirms(proposal, actor, validation.gain(proposal, actor), self.sure_gain * unit)
+        best = actor if confirmed else proposal
         for rung in range(rungs):
             constraint = Constraint(self.relaxed_radius * 2**rung, self.relaxed_multiplier / 4**rung)
             actor = iteration.improved(constraint, go_on=True).network
             if (gain := validation.gain(best, actor)) > self.clear_gain * unit:
                 if not validation.confirms(best, actor, gain):
                     break
-                best = actor
+                if validation.worth_the_risk(proposal, actor):
+                    best = actor
         return best
 
     def _usual(self, penalty: Penalty, data: Transitions) -> Constraint:

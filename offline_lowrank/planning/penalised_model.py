@@ -1,6 +1,7 @@
 """The learned transitions under the reward r̂ − b̂, as a simulator to plan in."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -108,6 +109,7 @@ class PenalisedModel:
         self._clocks = list(_clocks(batches.data, model.scaling))
         self._boundaries = _boundaries(batches.data, model.scaling)
         self._noise, self.rank = self._noise_of(self.settings.noise), model.rank
+        self.horizon = min(round(2 / (1 - gamma)), int(batches.data.episode_lengths().max()))  # of a valued episode
 
     def with_noise(self, share: float) -> "PenalisedModel":
         changed = copy.copy(self)
@@ -173,7 +175,20 @@ class PenalisedModel:
         return Rollouts(path[:-1].detach(), returns, alive)
 
     def value(self, act: Callable[[Tensor], Tensor]) -> float:
-        """The mean penalised return of a policy, over whole episodes from the logged starts.
+        """The mean penalised return of a policy, over whole episodes from the logged starts."""
+        return float(sum((weights * rewards).mean() for _, _, rewards, weights in self._episodes(act)))
+
+    def disagreement(self, act: Callable[[Tensor], Tensor], other: "PenalisedModel") -> float:
+        """The root-mean-square distance between the two models' predicted steps, along a policy's episodes in this."""
+        total = weight = 0.0
+        for states, actions, _, weights in self._episodes(act):
+            ours, theirs = (each._model(states, actions, None).successors for each in (self, other))
+            total += float(((ours - theirs) * self._model.gain[:-1]).square().mean(dim=1) @ weights)
+            weight += float(weights.sum())
+        return math.sqrt(total / weight)
+
+    def _episodes(self, act: Callable[[Tensor], Tensor]) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+        """Each step's states, actions, rewards and discounted chances of being alive.
 
         Every policy gets the same starts and the same noise, so that a difference is measured closely.
         """
@@ -181,8 +196,8 @@ class PenalisedModel:
         paired.batches = copy.copy(self.batches)
         paired.batches.rng = np.random.default_rng(0)
         states = self.batches.states(paired.batches.draw(data.episode_starts(), _VALUED_ROLLOUTS))
-        total, weights = torch.zeros_like(states[:, 0]), torch.ones_like(states[:, 0])
-        for _ in range(min(round(2 / (1 - self.gamma)), int(data.episode_lengths().max()))):
-            states, rewards, going_on = paired.step(states, act(states))
-            total, weights = total + weights * rewards, weights * self.gamma * going_on
-        return float(total.mean())
+        weights = torch.ones_like(states[:, 0])
+        for _ in range(self.horizon):
+            successors, rewards, going_on = paired.step(states, actions := act(states))
+            yield states, actions, rewards, weights
+            states, weights = successors, weights * self.gamma * going_on
