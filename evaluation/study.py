@@ -40,6 +40,7 @@ STUDIES = {
         optimisers.optimisers,
         families.beyond_locomotion,
         families.fresh_locomotion,
+        families.beyond_ablations,
         observations.frames,
         observations.hidden_velocities,
         rates.samples,

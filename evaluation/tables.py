@@ -69,7 +69,7 @@ def by_level() -> Table:
 
 
 def filled(text: str, board: Fields) -> str:
-    studies = by_dataset("fresh-locomotion"), by_dataset("beyond-locomotion"), by_level()
+    studies = *map(by_dataset, ("fresh-locomotion", "beyond-locomotion", "beyond-ablations")), by_level()
     made = {table.key: markdown_rows(table) for table in (*tables(board), locomotion(board), *studies)}
     return _MARKED.sub(lambda found: f"{found[1]}\n{made[found[2]]}\n{found[3]}", text)
 

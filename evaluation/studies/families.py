@@ -20,45 +20,54 @@ from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.files import json_bytes, write_files
 from offline_lowrank.workflows.run import learn
 
-EPISODES = 50
-
 
 class Dataset(NamedTuple):
     path: str  # within a seed's folder
-    learners: tuple[str, ...] = ("rep-lcb", "bc")
     options: dict[str, Any] | None = None  # of its task
+    episodes: int = 50
 
 
 LEARNERS: dict[str, dict[str, Any]] = {
     "rep-lcb": {},
     "bc": {"algorithm": "bc"},
-    "no penalty": {"alpha": 0},
+    "bc-top10": {"algorithm": "bc-top10"},
     "quick": {"effort": "quick"},
+    "no penalty": {"alpha": 0},
+    "one-step features": {"model": "gaussian"},
+    "untrained features": {"algorithm": "rep-lcb-untrained"},
+}
+_COMPARED = ("rep-lcb", "bc", "bc-top10")
+ABLATIONS = {
+    "pointmaze-large": ("rep-lcb", "no penalty", "one-step features", "untrained features"),
+    "pen-mixed": ("rep-lcb", "no penalty", "untrained features"),
 }
 _DOOR = {"env": "gymnasium_robotics:AdroitHandDoor-v1"}
 _PEN = {"env": "gymnasium_robotics:AdroitHandPen-v1"}
 BEYOND = {
     "pointmaze-umaze": Dataset("replica/pointmaze-umaze-v0"),
     "pointmaze-medium": Dataset("replica/pointmaze-medium-v0"),
-    "pointmaze-large": Dataset("replica/pointmaze-large-v0", ("rep-lcb", "bc", "no penalty")),
+    "pointmaze-large": Dataset("replica/pointmaze-large-v0"),
     "maze2d-large": Dataset("maze2d-large-v1.hdf5"),
     "antmaze-medium": Dataset("antmaze-medium-diverse-v2.hdf5"),
     "antmaze-large": Dataset("antmaze-large-diverse-v2.hdf5"),
-    "doorkey": Dataset("replica/doorkey-v0", ("rep-lcb",)),
-    "gotolocal": Dataset("replica/gotolocal-v0", ("rep-lcb",)),
+    "doorkey": Dataset("replica/doorkey-v0"),
+    "gotolocal": Dataset("replica/gotolocal-v0"),
     "door-mixed": Dataset("door-mixed.hdf5", options=_DOOR),
-    "pen-mixed": Dataset("pen-mixed.hdf5", options=_PEN),
+    "pen-mixed": Dataset("pen-mixed.hdf5", options=_PEN, episodes=200),
     "door-expert": Dataset("door-expert.hdf5", options=_DOOR),
-    "pen-expert": Dataset("pen-expert.hdf5", options=_PEN),
+    "pen-expert": Dataset("pen-expert.hdf5", options=_PEN, episodes=200),
     "acrobot-idle": Dataset("acrobot-idle.hdf5"),
     "lunarlander-noisy": Dataset("lunarlander-noisy.hdf5", options={"env": "LunarLander-v3"}),
     "mountaincar-noisy": Dataset("mountaincar-noisy.hdf5", options={"env": "MountainCar-v0"}),
+    "cartpole-narrow": Dataset("cartpole-narrow.hdf5", options={"env": "CartPole-v1"}),
+    "cartpole-random (d3rlpy's)": Dataset("cartpole_random_v1.1.0.h5", options={"env": "CartPole-v1"}),
+    "pendulum-random (d3rlpy's)": Dataset("pendulum_random_v1.1.0.h5", options={"env": "Pendulum-v1"}),
     "door-human (official)": Dataset("D4RL/door/human-v2"),
     "kitchen-complete (official)": Dataset("mini_kitchen_microwave_kettle_light_slider-v0.hdf5"),
 }
-_RAW_RETURNS = ["acrobot-idle", "lunarlander-noisy", "mountaincar-noisy", "doorkey", "gotolocal"]
+_RAW_RETURNS = ("acrobot", "lunarlander", "mountaincar", "cartpole", "pendulum", "doorkey", "gotolocal")
 LOCOMOTION = {
-    f"{env.lower()}-{kind}": Dataset(f"{env.lower()}-{kind}.hdf5", ("rep-lcb", "quick"), {"env": f"{env}-v4"})
+    f"{env.lower()}-{kind}": Dataset(f"{env.lower()}-{kind}.hdf5", {"env": f"{env}-v4"})
     for kind in ("medium", "mixed", "medium-expert")
     for env in ("Hopper", "Walker2d", "HalfCheetah")
 }
@@ -70,16 +79,16 @@ def _score(path: Path, dataset: Dataset, learner: str, seed: int) -> dict[str, A
     started = time.process_time()
     fit, _ = learn(preprocess(task.data, config), task.gamma, config)
     row = {"cpu_seconds": time.process_time() - started, "transitions": len(task.data)}
-    returns = roll_out(fit.policy, task.simulator, EPISODES, seed).returns()
+    returns = roll_out(fit.policy, task.simulator, dataset.episodes, seed).returns()
     score = task.references.score(float(returns.mean())) if task.references else float(returns.mean())
     return row | {"score": score, "paid_episodes": float(np.mean(returns > 0)), "plan": fit.plan and fit.plan["kind"]}
 
 
-def rows_of(datasets: dict[str, Dataset], data: Path, cache: Path | None) -> Iterator[dict[str, Any]]:
+def rows_of(learners: dict[str, tuple[str, ...]], data: Path, cache: Path | None) -> Iterator[dict[str, Any]]:
     """For each folder seed-N that holds a dataset. With a cache, a stopped study goes on where it was."""
-    for (name, dataset), folder in product(datasets.items(), sorted(data.glob("seed-*"))):
-        seed = int(folder.name.removeprefix("seed-"))
-        for learner in dataset.learners if (folder / dataset.path).exists() else ():
+    for name, folder in product(learners, sorted(data.glob("seed-*"))):
+        seed, dataset = int(folder.name.removeprefix("seed-")), (BEYOND | LOCOMOTION)[name]
+        for learner in learners[name] if (folder / dataset.path).exists() else ():
             kept = cache and cache / f"{name}-{learner}-{seed}.json"
             if kept and kept.exists():
                 row = json.loads(kept.read_text())
@@ -90,18 +99,23 @@ def rows_of(datasets: dict[str, Dataset], data: Path, cache: Path | None) -> Ite
             yield {"dataset": name, "learner": learner, "seed": seed} | row
 
 
-def _findings(datasets: dict[str, Dataset], options: Namespace, axes: Axes) -> Findings:
-    rows = list(rows_of(datasets, options.data, options.cache))
+def _findings(learners: dict[str, tuple[str, ...]], options: Namespace, axes: Axes) -> Findings:
+    rows = list(rows_of(learners, options.data, options.cache))
     means = pd.DataFrame(rows).pivot_table("score", "dataset", "learner", sort=False)
-    means.drop(_RAW_RETURNS, errors="ignore").plot.barh(ax=axes, xlabel="score", ylabel="")
+    means[~means.index.str.startswith(_RAW_RETURNS)].plot.barh(ax=axes, xlabel="score", ylabel="")
     return {name: {key: each for key, each in row.items() if np.isfinite(each)} for name, row in means.iterrows()}, rows
 
 
 def beyond_locomotion(options: Namespace, axes: Axes) -> Findings:
     """Mazes, grids, hands, the kitchen and classic control."""
-    return _findings(BEYOND, options, axes)
+    return _findings(dict.fromkeys(BEYOND, _COMPARED), options, axes)
 
 
 def fresh_locomotion(options: Namespace, axes: Axes) -> Findings:
     """The nine locomotion sets, on replicas that no default was tuned on."""
-    return _findings(LOCOMOTION, options, axes)
+    return _findings(dict.fromkeys(LOCOMOTION, (*_COMPARED, "quick")), options, axes)
+
+
+def beyond_ablations(options: Namespace, axes: Axes) -> Findings:
+    """REP-LCB without its penalty or its learned features, on a maze and on a hand."""
+    return _findings(ABLATIONS, options, axes)
