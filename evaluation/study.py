@@ -75,7 +75,7 @@ def main() -> None:
         description=__doc__, epilog=described, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("names", nargs="+", choices=STUDIES, metavar="NAME")
-    parser.add_argument("--seed", type=int, default=1000, help="the first seed; no default was tuned from 1000 up")
+    parser.add_argument("--seed", type=int, default=1000, help="the first seed; results.md says which were tuned on")
     parser.add_argument("--data", type=Path, help="the folder of the replicas and of d3rlpy's random sets")
     parser.add_argument("--policies", type=Path, help="the folder of their .npz policies")
     parser.add_argument("--estimator", metavar="MODULE:FUNCTION", help="for a dope study to score instead of ours")

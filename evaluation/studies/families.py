@@ -112,7 +112,7 @@ def beyond_locomotion(options: Namespace, axes: Axes) -> Findings:
 
 
 def fresh_locomotion(options: Namespace, axes: Axes) -> Findings:
-    """The nine locomotion sets, on replicas that no default was tuned on."""
+    """The nine locomotion sets, with a replica for each seed."""
     return _findings(dict.fromkeys(LOCOMOTION, (*_COMPARED, "quick")), options, axes)
 
 
