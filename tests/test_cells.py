@@ -199,3 +199,62 @@ def test_d3rlpy_learns_the_bandit(bandit):
             {"datasets": [bandit], "algorithms": [peer | {"check": "--check", "options": options | {"alpah": 1}}]},
             "out",
         )
+
+
+def test_a_dataset_sets_the_time_and_overrides_an_algorithm():
+    iql = {"name": "iql", "settings": {"iql": {"expectile": 0.8, "steps": 5}}, "sweep": {"gamma": [0.5, 0.9]}}
+    hard = {"source": "block", "seconds": 4, "episodes": 7, "overrides": {"iql": {"settings": {"iql": {"steps": 6}}}}}
+    suite = {"datasets": ["latent", hard], "algorithms": [iql, {"name": "bc", "seconds": 1}], "seconds": 9}
+    planned = read_suite(suite | {"episodes": 3}, [])
+    assert [(cell.task["episodes"], cell.method["seconds"], cell.method.get("settings")) for cell in planned] == [
+        *[(3, 9, {"iql": {"expectile": 0.8, "steps": 5}})] * 3,
+        *[(7, 4, {"iql": {"expectile": 0.8, "steps": 6}})] * 3,
+        (3, 1, None),
+        (7, 1, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "cause"),
+    [
+        ({"overrides": {"iqll": {"gamma": 0.5}}}, "overrides for 'iqll', and the algorithms are iql"),
+        ({"overrides": {"iql": 0.5}}, "are a table"),
+        ({"overrides": {"iql": {"gama": 0.5}}}, "Did you mean gamma"),
+        ({"overrides": {"iql": {"algorithm": "bc"}}}, "An override cannot change algorithm"),
+        ({"overrides": {"iql": {"settings": {"iql": {"expectil": 0.5}}}}}, "expectil"),
+        ({"source": "logs-{seed}.hdf5"}, "logs-0.hdf5"),
+        ({"env": None}, "needs an environment"),
+    ],
+)
+def test_a_dataset_s_mistake_is_refused_before_the_first_cell(bandit, tmp_path, dataset, cause):
+    faulty = {key: value for key, value in (bandit | dataset).items() if value is not None}
+    with pytest.raises(InputError, match=cause):
+        bench(
+            {"datasets": [bandit | {"name": "first"}, faulty], "algorithms": [{"name": "iql", "coverage": False}]},
+            "out",
+        )
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_each_seed_reads_its_own_file_and_a_cell_without_coverage_is_only_scored(bandit, tmp_path):
+    for seed in (0, 1):  # the commonest action is the seed, and the logs' mean returns are 1 and 3
+        actions = np.tile([seed, seed, seed, 1 - seed], 40)
+        convert(Transitions(0 * actions, actions, actions, timeouts=[0, 0, 0, 1] * 40), f"logs-{seed}.hdf5")
+    algorithms = [{"model": "tabular"}, {"name": "bc", "coverage": False}]
+    suite = {"datasets": [bandit | {"source": "logs-{seed}.hdf5"}], "algorithms": algorithms, "seeds": [0, 1]}
+    assert {cell["status"] for cell in bench(suite, "out")} == {"done"}
+    assert {cell["status"] for cell in bench(suite, "out")} == {"kept"}
+    assert {cell["status"] for cell in bench(suite | {"episodes": 3}, "out")} == {"done"}
+    result = json.loads((tmp_path / "out/bandit/bc-1.json").read_text())
+    assert (result["kind"], result["returns"], "coverage" in result) == ("score", [4, 4, 4], False)
+    assert load_policy("out/bandit/bc-0.files")(np.array([0])).tolist() == [0]
+    (dataset,) = leaderboard("out")["datasets"]
+    clone = dataset["cells"]["bc"]
+    assert (dataset["name"], dataset["per_seed"], clone["values"], clone["assessed"]) == (
+        "bandit",
+        True,
+        [0, 100],
+        False,
+    )
+    assert clone["suboptimality"] == pytest.approx(0)

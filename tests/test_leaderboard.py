@@ -232,3 +232,30 @@ def test_the_latex_compiles(board, name):
     (board / "paper.tex").write_text(paper)
     done = subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", name], cwd=board, capture_output=True)
     assert done.returncode == 0, done.stdout[-1000:]
+
+
+def of_own_file(folder, algorithm, seed, fingerprint, random=2, **fields):
+    (folder := folder / f"{algorithm}-{seed}").mkdir(exist_ok=True)
+    cell = {"dataset": "lake", "algorithm": algorithm, "seed": seed, "per_seed": True}
+    own = {"dataset": RELEASED["dataset"] | {"fingerprint": fingerprint}, "references": {"random": random, "expert": 6}}
+    return stored(folder, cell=cell, estimator=None, **own, **fields)
+
+
+def test_seeds_with_files_of_their_own_are_one_dataset_if_every_algorithm_met_the_same(tmp_path):
+    of_own_file(tmp_path, "a", 0, "first")
+    of_own_file(tmp_path, "a", 1, "second", random=3)
+    of_own_file(tmp_path, "b", 1, "second", random=3)
+    outside = pd.DataFrame({"dataset": ["lake"], "algorithm": ["c"], "return": [4]})  # by whose references?
+    (dataset,) = leaderboard([tmp_path, outside])["datasets"]
+    assert [(cell["seeds"], cell["unscored"]) for cell in dataset["cells"].values()] == [(2, 0), (1, 0), (0, 1)]
+    of_own_file(tmp_path, "b", 0, "third")
+    with pytest.raises(InputError, match="different files for seed 0 of lake"):
+        leaderboard(tmp_path)
+
+
+def test_a_run_without_coverage_is_compared_with_what_another_found_covered(tmp_path):
+    rows = [comparator("near", True, 1) | {"mean_return": 5}, comparator("far", False, 5) | {"mean_return": 9}]
+    of_own_file(tmp_path, "a", 0, "first", comparators=rows)
+    of_own_file(tmp_path, "b", 0, "first", kind="score", mean_return=2.5)
+    cells = leaderboard(tmp_path)["datasets"][0]["cells"]
+    assert {name: cell["suboptimality"] for name, cell in cells.items()} == {"a": 1, "b": 2.5}

@@ -32,9 +32,10 @@ from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.settings import Settings
 from offline_lowrank.workflows.evaluate import offline_assessor
 from offline_lowrank.workflows.run import learn_and_assess
+from offline_lowrank.workflows.score import learn_and_score
 from offline_lowrank.workflows.task import Task
 
-_NOT_CONFIGURED = ("gamma", "learner", "command", "check", "options")
+_NOT_CONFIGURED = ("gamma", "coverage", "learner", "command", "check", "options")
 _FOLDERS = re.compile(r"""(?<![^\s'"(\[=])(?:/|[A-Za-z]:\\+)(?:[^\s'"/\\]+[/\\]+)+""")
 
 
@@ -71,7 +72,7 @@ def task_of(dataset: Mapping[str, Any], config: Config, gamma: float | None = No
 def outcome(job: Mapping[str, Any], config: Config) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The cell's result, and the files of its policy."""
     started, task = time.perf_counter(), task_of(job["task"], config, job["method"].get("gamma"))
-    summary, policy = learn_and_assess(task, config)
+    summary, policy = (learn_and_assess if job["method"].get("coverage", True) else learn_and_score)(task, config)
     files = config.learner.files if isinstance(config.learner, programs.ProgramLearner) else _policy_files(policy)
     if config.report.losses or config.report.snapshots:
         episodes = job["task"].get("curve_episodes", curves.EPISODES)

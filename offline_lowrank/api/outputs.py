@@ -21,7 +21,7 @@ _OPENING_LENGTH = 2**14
 # How our files begin, in every release. One that was cut short is still recognised, and can be written again.
 _OPENINGS = {
     ".json": r'\{\s*"format_version": ?\d+,\s*"kind": ?'
-    r'("(run|coverage|evaluation|matrix|exploration|failure|plan)"|"\w+",\s*"observation_space")',
+    r'("(run|score|coverage|evaluation|matrix|exploration|failure|plan)"|"\w+",\s*"observation_space")',
     ".html": r"<!doctype html>.*<title>[^<]* · offline-lowrank</title>",
     ".md": r"# Leaderboard\s+## Overall\s+The interquartile mean of the last policies'",
     ".tex": r"\\documentclass.*\\section\*\{Overall\}\s+The interquartile mean of the last policies'",

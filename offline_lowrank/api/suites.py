@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -132,51 +133,70 @@ def _listed(given: Any) -> list[Any]:
     return [given] if alone else list(given)
 
 
-def _keys(planned: list[Cell], download: bool, progress: Progress) -> tuple[list[str], dict[str, dict[str, str]]]:
+def _keys(planned: list[Cell], download: bool, progress: Progress) -> tuple[list[str], dict[str, dict[str, Any]]]:
     """Check every cell, and digest the data and settings that its result depends on. One dataset is held at a time.
 
     Also gives each dataset's family and origin.
     """
-    methods = {cell.title: cell.method for cell in planned}
-    tasks = {cell.dataset: (cell.task, cell.labels) for cell in planned}
-    configs, settled, labelled, fitted = {}, {}, {}, {}
+    methods, tasks = {_method_of(cell): cell for cell in planned}, defaultdict(list)
+    for cell in planned:
+        tasks[cell.dataset, cell.task["source"]].append(cell)
+    configs, settled, fitted = {}, {}, {}
+    labelled: dict[str, dict[str, Any]] = {}
     try:
-        for name, method in methods.items():
-            configs[name] = config = replace(job.config_of(method), progress=progress)
-            fitted[name] = {
+        for which, cell in methods.items():
+            name, method = cell.title, cell.method
+            configs[which] = config = replace(job.config_of(method), progress=progress)
+            fitted[which] = {
                 key: each for key, each in method.items() if key != "seconds" or config.learner.takes_seconds
             }
             if isinstance(config.learner, programs.ProgramLearner):
-                fitted[name]["command"] = [_content_of(programs.located(word)) for word in method["command"]]
+                fitted[which]["command"] = [_content_of(programs.located(word)) for word in method["command"]]
                 if "check" in method:
                     config.learner.check_options(method["check"], config)
             checked_gamma(method.get("gamma", 0))
-        for done, (name, (dataset, given)) in enumerate(tasks.items()):
+        for done, (place, cells) in enumerate(tasks.items()):
+            name, dataset = (cell := cells[0]).dataset, cell.task
             progress("Checking the datasets", done, len(tasks))
             check_count("curve_episodes", dataset.get("curve_episodes", 0), 0, 100_000)
             task = job.task_of(dataset, next(iter(configs.values())), download=download)
-            for config in configs.values():
-                check_learnable(task.data, config)
+            for which in dict.fromkeys(map(_method_of, cells)):
+                check_learnable(task.data, configs[which])
+            if not task.simulator and not all(each.method.get("coverage", True) for each in cells):
+                raise InputError("With coverage = false a cell only scores its policy, which needs an environment.")
             env = task.simulator and environment(task.simulator, task.episodes)
             compared = list(map(_content_of, dataset["compare"]))
             # Rounded, since exact references differ in their last bits from one machine to another.
             scale = task.references and [f"{end:.6g}" for end in (task.references.random, task.references.expert)]
-            settled[name] = [fingerprint(task.data), env, scale, task.threshold, compared]
-            settled[name] += [dataset[key] for key in ("curve_episodes",) if key in dataset]
+            settled[place] = [fingerprint(task.data), env, scale, task.threshold, compared]
+            settled[place] += [dataset[key] for key in ("curve_episodes",) if key in dataset]
             origin = task.data.origin
             family = labels.family_of(task.simulator.spec.id if task.simulator else name, origin.format)
-            labelled[name] = {"family": family, "origin": labels.origin_of(dataset["source"], origin)} | dict(given)
+            labelled[name] = {"family": family, "origin": labels.origin_of(dataset["source"], origin)}
+            labelled[name] |= {"origin": labels.UNVERIFIED, "per_seed": True} if cell.per_seed else {}
+            labelled[name] |= cell.labels
     except InputError as error:
         raise InputError(f"In the suite, {name}: {error}") from error
     versions = [version(package) for package in PACKAGES]
     parts = (
-        [settled[cell.dataset], fitted[cell.title], cell.seed, versions, *filter(None, [cell.trial])]
+        [
+            settled[cell.dataset, cell.task["source"]],
+            fitted[_method_of(cell)],
+            cell.seed,
+            versions,
+            *filter(None, [cell.trial]),
+        ]
         for cell in planned
     )
     try:
         return [hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest() for part in parts], labelled
     except TypeError as error:
         raise InputError(f"A suite's settings must be numbers, strings, lists or tables: {error}.") from error
+
+
+def _method_of(cell: Cell) -> str:
+    """An algorithm's time and settings may differ from one dataset to another."""
+    return repr(cell.method)
 
 
 def _content_of(name: str) -> str:
@@ -193,5 +213,9 @@ def _is_current(path: Path, key: str, unchanged: Callable[[Any], bool]) -> bool:
         result: Mapping[str, Any] = read_json(path)
     except InputError:
         return False
-    same = result.get("kind") == "run" and isinstance(cell := result.get("cell"), dict) and cell.get("key") == key
+    same = (
+        result.get("kind") in ("run", "score")
+        and isinstance(cell := result.get("cell"), dict)
+        and cell.get("key") == key
+    )
     return same and unchanged(result.get("code"))

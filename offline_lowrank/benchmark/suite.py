@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,12 @@ MAX_CELLS = 100_000
 FILES = ".files"
 """The suffix of the folder beside a cell's result."""
 
+_SEED = "{seed}"
 _PROTOCOL = {"episodes": int, "curve_episodes": int, "threshold": int | float}
 _SUITE = {"datasets": list, "algorithms": list, "seeds": list, "seconds": int | float} | _PROTOCOL
 _ENTRY = {"name": str, "seeds": list}
 _LABELS = {"family": str, "origin": str}
+_FOR_ALGORITHMS = {"seconds": int | float, "overrides": dict}
 _DATASET = _ENTRY | {
     "source": str,
     "columns": dict | list | str,
@@ -36,11 +39,13 @@ _DATASET = _ENTRY | {
     "env_kwargs": dict,
     "references": list,
     "compare": list,
+    "episodes": int,
     **_LABELS,
+    **_FOR_ALGORITHMS,
 }
 _ALGORITHM = _ENTRY | dict.fromkeys(("algorithm", "model", "penalty", "effort", "device", "learner"), str)
 _OPTIONS = {"history": int | str, "alpha": int | float | str, "gamma": int | float, "options": dict, "settings": dict}
-_OPTIONS |= {"seconds": int | float, "sweep": dict | list, "command": list, "check": str}
+_OPTIONS |= {"seconds": int | float, "sweep": dict | list, "command": list, "check": str, "coverage": bool}
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Cell:
     """`task` and `method` are arguments of `run`, but for a user's `learner` or `command` with its `options`.
 
     `trial` is its label in its algorithm's sweep. The `default` is the algorithm as written, and may be a trial too.
+    Where its dataset is `per_seed`, the cells of another seed have another source.
     """
 
     dataset: str
@@ -58,6 +64,7 @@ class Cell:
     trial: str | None = None
     default: bool = True
     labels: Mapping[str, str] = field(default_factory=dict)
+    per_seed: bool = False
 
     @property
     def place(self) -> dict[str, Any]:
@@ -82,18 +89,30 @@ def read_suite(source: str | Mapping[str, Any], data: Sequence[Path]) -> list[Ce
     """Algorithm by algorithm, so that a dataset's later cells can reuse the representation from its first."""
     document, beside = (_from_mapping(source), []) if isinstance(source, Mapping) else _from_file(source)
     suite, folders = _checked(document, _SUITE, "The suite"), [*data, *beside]
-    protocol = {key: suite[key] for key in _PROTOCOL if key in suite}
-    timed = {key: suite[key] for key in ("seconds",) if key in suite}
-    datasets = _by_name([_dataset(entry, folders) | protocol for entry in suite.get("datasets", ())], "dataset")
-    entries = [timed | _algorithm(entry, beside) for entry in suite.get("algorithms", ["rep-lcb"])]
-    methods = [each for entry in _by_name(entries, "algorithm").values() for each in _swept(entry)]
+    shared = {key: suite[key] for key in (*_PROTOCOL, "seconds") if key in suite}
+    datasets = _by_name([shared | _dataset(entry) for entry in suite.get("datasets", ())], "dataset")
+    entries = _by_name([_algorithm(entry, beside) for entry in suite.get("algorithms", ["rep-lcb"])], "algorithm")
+    if unknown := [name for task in datasets.values() for name in task.get("overrides", ()) if name not in entries]:
+        raise InputError(f"A dataset has overrides for {unknown[0]!r}, and the algorithms are {', '.join(entries)}.")
     seeds = _seeds(suite, [0])
-    if len(datasets) * len(methods) * len(seeds) > MAX_CELLS:
+    if len(datasets) * sum(len(_swept(entry)) for entry in entries.values()) * len(seeds) > MAX_CELLS:
         raise InputError(f"The suite has more than the limit of {MAX_CELLS:,} cells.")
+    located = cache(partial(_located, folders))
+
+    def cell(task: dict[str, Any], seed: int, method: dict[str, Any], trial: str | None, default: bool) -> Cell:
+        found = {
+            "source": located(task["source"].replace(_SEED, str(seed))),
+            "compare": [*map(located, task["compare"])],
+        }
+        own = {key: value for key, value in task.items() if key not in _FOR_ALGORITHMS}
+        arguments, per_seed = (_arguments(own | found), _arguments(method)), _SEED in task["source"]
+        return Cell(task["name"], method["name"], seed, *arguments, trial, default, _labels(task), per_seed)
+
     return [
-        Cell(dataset, method["name"], seed, _arguments(task), _arguments(method), trial, default, _labels(task))
-        for method, trial, default in methods
-        for dataset, task in datasets.items()
+        cell(task, seed, method, trial, default)
+        for entry in entries.values()
+        for task in datasets.values()
+        for method, trial, default in _swept(_on_dataset(entry, task))
         for seed in _seeds(method, _seeds(task, seeds))
     ]
 
@@ -137,20 +156,20 @@ def _from_mapping(suite: Mapping[str, Any]) -> dict[str, Any]:
         ) from error
 
 
-def _dataset(entry: Any, folders: Sequence[Path]) -> dict[str, Any]:
-    def located(name: Any) -> str:
-        if not isinstance(name, str):
-            raise InputError(f"A dataset or comparator is given by a string, not {name!r}.")
-        paths = (os.path.abspath(folder / os.path.expanduser(name)) for folder in (*folders, Path()))
-        return next((path for path in paths if os.path.isfile(path) or _is_stored(Path(path))), name)
-
+def _dataset(entry: Any) -> dict[str, Any]:
     fields = _checked({"source": entry} if isinstance(entry, str) else entry, _DATASET, "A dataset")
     if "source" not in fields:
         raise InputError("Each dataset of a suite needs a source.")
     if fields.get("origin", REPLICA) != REPLICA:
         raise InputError(f'A dataset\'s origin can only be "{REPLICA}". It is called official where its size matches.')
-    found = {"source": located(fields["source"]), "compare": [located(name) for name in fields.get("compare", ())]}
-    return {"name": fields["source"]} | fields | found
+    if others := [name for name in fields.get("compare", ()) if not isinstance(name, str)]:
+        raise InputError(f"A dataset or comparator is given by a string, not {others[0]!r}.")
+    return {"name": fields["source"], "compare": []} | fields
+
+
+def _located(folders: Sequence[Path], name: str) -> str:
+    paths = (os.path.abspath(folder / os.path.expanduser(name)) for folder in (*folders, Path()))
+    return next((path for path in paths if os.path.isfile(path) or _is_stored(Path(path))), name)
 
 
 def _is_stored(folder: Path) -> bool:
@@ -189,6 +208,16 @@ def _command(fields: Mapping[str, Any], beside: Sequence[Path]) -> list[str]:
     return list(map(located, words))
 
 
+def _on_dataset(entry: dict[str, Any], dataset: Mapping[str, Any]) -> dict[str, Any]:
+    """The algorithm with the dataset's time, unless it has its own, and with the dataset's overrides for it."""
+    timed = {key: dataset[key] for key in ("seconds",) if key in dataset} | entry
+    if (table := dataset.get("overrides", {}).get(entry["name"])) is None:
+        return timed
+    if not isinstance(table, dict):
+        raise InputError(f"The overrides for {entry['name']} are a table of its keys, not {table!r}.")
+    return _algorithm(sweeps.overridden(timed, table))
+
+
 def _swept(entry: dict[str, Any]) -> list[tuple[dict[str, Any], str | None, bool]]:
     """Each method that an algorithm stands for, with its trial's label and whether it is the default."""
     default = {key: value for key, value in entry.items() if key != "sweep"}
@@ -213,7 +242,7 @@ def _checked(entry: Any, kinds: Mapping[str, Any], what: str) -> dict[str, Any]:
                 f"{what} has no key {key!r}. "
                 + (f"Did you mean {near[0]}?" if near else f"Its keys: {', '.join(kinds)}.")
             )
-        if not isinstance(value, kinds[key]) or isinstance(value, bool):
+        if not isinstance(value, kinds[key]) or (isinstance(value, bool) and kinds[key] is not bool):
             raise InputError(f"{what} cannot have {key} = {value!r}.")
     return entry
 

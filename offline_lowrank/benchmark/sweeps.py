@@ -26,6 +26,11 @@ def trials(algorithm: Mapping[str, Any], sweep: Any) -> dict[str, dict[str, Any]
     return made
 
 
+def overridden(algorithm: Mapping[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    """The algorithm with the values of a nested table in place of its own."""
+    return _changed(algorithm, tuple(_leaves(table, what="An override")), "An override")
+
+
 def _of_grid(grid: dict[str, Any]) -> list[tuple[Change, ...]]:
     axes = list(_leaves(grid))
     for keys, values in axes:
@@ -47,20 +52,20 @@ def _check_size(count: int) -> None:
         raise InputError(f"A sweep has {count:,} trials; the limit is {MAX_TRIALS:,}.")
 
 
-def _leaves(table: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[Change]:
+def _leaves(table: dict[str, Any], above: tuple[str, ...] = (), what: str = "A sweep") -> Iterator[Change]:
     for key, value in table.items():
         if not above and key in _FIXED:
-            raise InputError(f"A sweep cannot change {key}.")
+            raise InputError(f"{what} cannot change {key}.")
         yield from _leaves(value, (*above, key)) if isinstance(value, dict) else [((*above, key), value)]
 
 
-def _changed(algorithm: Mapping[str, Any], changes: tuple[Change, ...]) -> dict[str, Any]:
+def _changed(algorithm: Mapping[str, Any], changes: tuple[Change, ...], what: str = "A sweep") -> dict[str, Any]:
     trial = deepcopy(dict(algorithm))
     for keys, value in changes:
         table = trial
         for key in keys[:-1]:
             if not isinstance(table := table.setdefault(key, {}), dict):
-                raise InputError(f"A sweep cannot set {'.'.join(keys)}, since {key} is no table.")
+                raise InputError(f"{what} cannot set {'.'.join(keys)}, since {key} is no table.")
         table[keys[-1]] = value
     return trial
 

@@ -14,7 +14,6 @@ from offline_lowrank.concentrability.shift import DataDistribution
 from offline_lowrank.concentrability.verdict import Coverage
 from offline_lowrank.context import Context
 from offline_lowrank.data.episodes import best_tenth
-from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.assessment import Assessment, ByKnownMDP, ByRollouts, Value, assess_episodes
 from offline_lowrank.ope.by_ensemble import suits
@@ -54,8 +53,7 @@ class Assessor:
         )
         self.exact = ByKnownMDP(task.known.mdp, data, gamma) if task.known and not steps.changes_anything else None
         self.knows_values = bool(self.exact or self._by_rollouts)
-        reasons = task.why_no_references, task.why_no_value
-        self.recorder = Recorder(self.coverage, task.references, *reasons, data.episodes >= MIN_EPISODES)
+        self.recorder = Recorder.of(task, self.coverage)
 
     @cached_property
     def logs(self) -> Logs:

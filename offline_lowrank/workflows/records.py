@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 from offline_lowrank.concentrability.collection import lacks
@@ -10,22 +10,27 @@ from offline_lowrank.concentrability.occupancy import Occupancy
 from offline_lowrank.concentrability.shift import Shift
 from offline_lowrank.concentrability.verdict import Coverage, Verdict
 from offline_lowrank.data.origin import References
+from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.ope.assessment import Assessment, Value
 from offline_lowrank.statistics import Estimate
+from offline_lowrank.workflows.task import Task
 
 _SOURCES = ("exact", "rollout", "logged", "estimated")  # a difference takes the later of its two sources
 
 
 @dataclass(frozen=True)
-class Recorder:
-    """Turns assessments into the fields of `result.json`. Whatever is null gets a `<field>_reason` beside it."""
+class ValueRecorder:
+    """Turns values into the fields of `result.json`. Whatever is null gets a `<field>_reason` beside it."""
 
-    coverage: Coverage
     references: References | None
     why_no_references: str
     why_no_value: str
     intervals: bool
-    _judged: WeakKeyDictionary[Occupancy, tuple[Shift, Verdict]] = field(default_factory=WeakKeyDictionary)
+
+    @classmethod
+    def of(cls, task: Task, *further: Any) -> Self:
+        intervals = task.data.episodes >= MIN_EPISODES
+        return cls(task.references, task.why_no_references, task.why_no_value, intervals, *further)
 
     def value(self, assessment: Assessment) -> dict[str, Any]:
         value, why = assessment.value, assessment.why_no_value or self.why_no_value
@@ -43,6 +48,24 @@ class Recorder:
             "normalized_score": self.references.score(fields["mean_return"]),
             "normalized_score_interval": interval and [self.references.score(end) for end in interval],
         }
+
+    def estimate(self, field: str, estimate: Estimate | str, why_no_interval: str | None = None) -> dict[str, Any]:
+        """A string says why there is no estimate."""
+        if isinstance(estimate, str):
+            return {field: None, f"{field}_reason": estimate, f"{field}_interval": None}
+        why = why_no_interval or estimate.why_no_interval if self.intervals else "The data has under ten episodes."
+        if not why and (interval := estimate.interval()):
+            return {field: estimate.mean, f"{field}_interval": list(interval)}
+        why = why or "There is no sample of two or more episodes."
+        return {field: estimate.mean, f"{field}_interval": None, f"{field}_interval_reason": why}
+
+
+@dataclass(frozen=True)
+class Recorder(ValueRecorder):
+    """It also records coverage."""
+
+    coverage: Coverage
+    _judged: WeakKeyDictionary[Occupancy, tuple[Shift, Verdict]] = field(default_factory=WeakKeyDictionary)
 
     def floor(self) -> dict[str, Any]:
         floor = self.coverage.floor
@@ -79,16 +102,6 @@ class Recorder:
         fields |= self.estimate("discounted_suboptimality", difference(theirs.value.discounted, ours.discounted))
         source = max(theirs.value.source, ours.source, key=_SOURCES.index)
         return fields | {"suboptimality_source": fields["value_source"] and source}
-
-    def estimate(self, field: str, estimate: Estimate | str, why_no_interval: str | None = None) -> dict[str, Any]:
-        """A string says why there is no estimate."""
-        if isinstance(estimate, str):
-            return {field: None, f"{field}_reason": estimate, f"{field}_interval": None}
-        why = why_no_interval or estimate.why_no_interval if self.intervals else "The data has under ten episodes."
-        if not why and (interval := estimate.interval()):
-            return {field: estimate.mean, f"{field}_interval": list(interval)}
-        why = why or "There is no sample of two or more episodes."
-        return {field: estimate.mean, f"{field}_interval": None, f"{field}_interval_reason": why}
 
 
 def difference(first: Estimate | str, second: Estimate | str) -> Estimate | str:

@@ -52,7 +52,7 @@ def learn_and_assess(
         "penalty_variants": list(_penalty_variants(assessor, config)) if assessor.exact and fit.penalty else [],
     }
     own |= frontier(assessor, fit, value, own, config)
-    policy = replace(fit.policy, table=table_use(task.data)) if isinstance(fit.policy, LearnedPolicy) else fit.policy
+    policy = with_table(fit.policy, task)
     own |= improvement_of_run(own) | advice(policy, states)
     policy.reset()
     result = summary("run", assessor, config, own)
@@ -73,6 +73,11 @@ def learn(states: Preprocessed, gamma: float, config: Config) -> tuple[Fit, floa
         policy = preprocessed(policy, states.preprocessor) if takes_states else policy
         fit = replace(fit, policy=replace(policy, observation_names=names))
     return fit, seconds
+
+
+def with_table(policy: Policy, task: Task) -> Policy:
+    """A policy that was learned from a table then acts on rows of such a table."""
+    return replace(policy, table=table_use(task.data)) if isinstance(policy, LearnedPolicy) else policy
 
 
 def _fields(penalty: Penalty) -> dict[str, Any]:

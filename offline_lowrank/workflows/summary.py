@@ -16,6 +16,7 @@ from offline_lowrank.envs.simulator import Simulator
 from offline_lowrank.statistics import LEVEL
 from offline_lowrank.workflows.advice import action_labels, in_own_columns
 from offline_lowrank.workflows.assessor import Assessor
+from offline_lowrank.workflows.task import Task
 
 FORMAT_VERSION = 1
 PACKAGES = ("offline-lowrank", "numpy", "scipy", "torch", "gymnasium")
@@ -29,12 +30,8 @@ def summary(kind: str, assessor: Assessor, config: Config, own: dict[str, Any]) 
         if "collect" in row:
             row["collect"] = in_own_columns(row["collect"], assessor.preprocessed)
     return {
-        "format_version": FORMAT_VERSION,
-        "kind": kind,
-        "dataset": _dataset(data),
+        **data_fields(kind, data),
         **_table(assessor),
-        "transitions": len(data),
-        "episodes": data.episodes,
         "model": selection.model.name,
         "rank": selection.model.rank,
         "history": steps.history,
@@ -45,8 +42,7 @@ def summary(kind: str, assessor: Assessor, config: Config, own: dict[str, Any]) 
         "horizon": task.horizon.steps,
         "horizon_source": task.horizon.source,
         **own,
-        "references": asdict(task.references) if task.references else None,
-        "environment": task.simulator and environment(task.simulator, task.episodes),
+        **scoring_fields(task),
         "coverage": {
             "threshold": task.threshold,
             "mass_margin": distribution.settings.mass_margin,
@@ -63,6 +59,19 @@ def summary(kind: str, assessor: Assessor, config: Config, own: dict[str, Any]) 
         "findings": [found.fields() for found in findings(data, task.step_limit)],
         **provenance(task.gamma, config),
         "inputs": dict(task.inputs),
+    }
+
+
+def data_fields(kind: str, data: Transitions) -> dict[str, Any]:
+    """How a result begins."""
+    sizes = {"transitions": len(data), "episodes": data.episodes}
+    return {"format_version": FORMAT_VERSION, "kind": kind, "dataset": _dataset(data)} | sizes
+
+
+def scoring_fields(task: Task) -> dict[str, Any]:
+    return {
+        "references": asdict(task.references) if task.references else None,
+        "environment": task.simulator and environment(task.simulator, task.episodes),
     }
 
 

@@ -20,6 +20,7 @@ class Entry:
 
     A `trial` of a sweep counts as its algorithm's run only if it is the `default`. An entry with a `count` is the
     mean of that many runs. `labels` are its dataset's family and origin, as far as its source gives them.
+    Where each seed has a file of its own, the `version` is the environment's alone, and `seed_version` has the rest.
     """
 
     dataset: str
@@ -38,6 +39,7 @@ class Entry:
     labels: dict[str, str] = field(default_factory=dict)
     std: float | None = None
     count: int | None = None
+    seed_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Gathered:
 
 def read_result(path: Path) -> list[Entry]:
     result = read_json(path)
-    if result.get("kind") not in ("run", "failure", "plan"):
+    if result.get("kind") not in ("run", "score", "failure", "plan"):
         return []
     check_version(result, FORMAT_VERSION, path)
     with malformed(path):
@@ -71,12 +73,7 @@ def read_result(path: Path) -> list[Entry]:
             f"{scale.get(end, 0):.5g}" for end in ("random", "expert")
         ]
         offline = bool(result.get("estimator"))  # an estimate from the data is no result
-        comparators = [
-            {"name": str(row["name"]), **_coverage(row)}
-            | {"suboptimality": None if offline or row["name"] == _NO_POLICY else finite(row["suboptimality"])}
-            for row in result["comparators"]
-        ]
-        details = {"comparators": comparators, **_coverage(result["coverage"]["learned_policy"]), **_curves(result)}
+        details = _curves(result) | (_assessed(result, offline) if result["kind"] == "run" else {})
         if (estimate := finite(result.get("offline_estimate"))) is not None:
             details["offline_estimate"] = estimate, result["offline_estimate_interval"]
         for key, name in (("score", "normalized_score"), ("mean_return", "mean_return")):
@@ -91,7 +88,21 @@ def read_result(path: Path) -> list[Entry]:
         cell, data_format = result.get("cell", alone), result["dataset"].get("format")
         found = {"family": family_of(env.get("id") or cell["dataset"], data_format)}
         role = _role(found | ({"origin": BUILT_IN} if data_format == BUILT_IN else {}) | cell)
+        if cell.get("per_seed"):
+            version, role["seed_version"] = json.dumps(protocol[:3]), version
         return [Entry(*_place(cell), path, "done", version, score, mean_return, seconds, details, references, **role)]
+
+
+def _assessed(result: dict[str, Any], offline: bool) -> dict[str, Any]:
+    comparators = [
+        {"name": str(row["name"]), **_coverage(row)}
+        | {
+            key: None if offline or row["name"] == _NO_POLICY else finite(row.get(key))
+            for key in ("suboptimality", "mean_return")
+        }
+        for row in result["comparators"]
+    ]
+    return {"comparators": comparators, **_coverage(result["coverage"]["learned_policy"])}
 
 
 def _role(cell: dict[str, Any]) -> dict[str, Any]:

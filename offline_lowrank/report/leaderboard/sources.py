@@ -63,13 +63,26 @@ def _files(source: Path) -> Iterator[Path]:
 
 
 def _references(runs: list[Entry]) -> dict[str, References | None]:
-    """By folded name: those that a dataset's runs were scored with or, for a D4RL id with no run here, D4RL's."""
+    """By folded name: those that a dataset's runs were scored with or, for a D4RL id with no run here, D4RL's.
+
+    A dataset whose seeds have different ones has none.
+    """
     known = {
         folded(name): References(each.random, each.expert, name)
         for name, each in catalogue.entries().items()
         if each.expert > each.random
     }
-    return known | {folded(run.dataset): run.references for run in runs if run.version}
+    used = {folded(run.dataset): run.references for run in runs if run.version}
+    differing = (
+        folded(run.dataset)
+        for run in runs
+        if run.seed_version and _ends(run.references) != _ends(used[folded(run.dataset)])
+    )
+    return known | used | dict.fromkeys(differing)
+
+
+def _ends(references: References | None) -> tuple[float, float] | None:
+    return references and (references.random, references.expert)
 
 
 def _scored(entry: Entry, references: dict[str, References | None]) -> Entry:

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ _PRECEDENCE = ("missing", "failed", "done")
 def standings(gathered: Gathered, algorithms: Sequence[str] = (), datasets: Sequence[str] = ()) -> dict[str, Any]:
     """`algorithms` and `datasets` select and order. Without them, algorithms are in the order of their ranks."""
     entries = list(_versioned(_of_planned_trials(gathered.runs)))
+    _check_seed_versions(entries)
     labels: dict[str, dict[str, str]] = {}
     for run in sorted(entries, key=lambda run: run.status == "missing"):  # a plan is newer than its results
         labels.setdefault(run.dataset, {"family": family_of(run.dataset), "origin": UNVERIFIED}).update(run.labels)
@@ -104,6 +106,19 @@ def _versioned(runs: list[Entry]) -> Iterable[Entry]:
             yield from (replace(run, dataset=name, labels={}) for name in named.values())
 
 
+def _check_seed_versions(runs: Iterable[Entry]) -> None:
+    first: dict[tuple[str, int], Entry] = {}
+    for run in runs:
+        if (
+            run.seed_version
+            and (other := first.setdefault((run.dataset, run.seed), run)).seed_version != run.seed_version
+        ):
+            raise InputError(
+                f"{other.source} and {run.source} come from different files for seed {run.seed} of {run.dataset}. "
+                "Run the suite again, or name the two datasets apart."
+            )
+
+
 def _distinct(runs: Iterable[Entry]) -> Iterable[Entry]:
     kept: dict[tuple[Any, ...], Entry] = {}
     for run in runs:
@@ -129,10 +144,11 @@ def _dataset(name: str, row: dict[str, list[Entry]], algorithms: list[str]) -> d
         for comparator in run.details.get("comparators", ()):
             seen[comparator["name"]].append(comparator)
     comparators = [{"name": label} | _coverage(each) for label, each in seen.items()]
-    covered = {comparator["name"] for comparator in comparators if comparator["covered"]}
+    covered = {each["name"]: seen[each["name"]] for each in comparators if each["covered"]}
     cells = {algorithm: _cell(row.get(algorithm, []), scale, covered) for algorithm in algorithms}
     _mark_best(list(cells.values()))
-    return {"name": name, "scale": scale, "comparators": comparators, "cells": cells}
+    per_seed = any(run.seed_version for run in done)
+    return {"name": name, "scale": scale, "per_seed": per_seed, "comparators": comparators, "cells": cells}
 
 
 def _mark_best(cells: list[dict[str, Any]]) -> None:
@@ -166,7 +182,7 @@ def _figures(done: list[Entry], scale: str) -> dict[str, Any]:
     return figures | ({} if len(done) > 1 else {"interval": done[0].details.get(f"{scale}_interval")})
 
 
-def _cell(entries: list[Entry], scale: str, covered: set[str]) -> dict[str, Any]:
+def _cell(entries: list[Entry], scale: str, covered: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
     """`covered` is null where no run was `assessed`, and where the data was too small to judge."""
     runs, trials = [run for run in entries if run.default], [run for run in entries if run.trial is not None]
     done = [run for run in runs if getattr(run, scale) is not None]
@@ -191,6 +207,10 @@ def _cell(entries: list[Entry], scale: str, covered: set[str]) -> dict[str, Any]
     for row in (row for details in assessed for row in details["comparators"]):
         if row["name"] in covered and row["suboptimality"] is not None:
             gaps[row["name"]].append(row["suboptimality"])
+    for name, rows in covered.items() if not assessed else ():  # other algorithms' runs valued the comparators
+        theirs = [row["mean_return"] for row in rows if row["mean_return"] is not None]
+        if theirs and (ours := [run.mean_return for run in done if run.version and run.mean_return is not None]):
+            gaps[name].append(fmean(theirs) - fmean(ours))
     worst = max((float(np.mean(each)) for each in gaps.values()), default=None)
     rounding = 1e-12 * max((abs(run.mean_return or 0) for run in runs), default=0)  # of two equal exact values
     return cell | {"suboptimality": 0.0 if worst and abs(worst) < rounding else worst}

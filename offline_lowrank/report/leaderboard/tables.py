@@ -66,6 +66,8 @@ def evidence(board: Fields) -> list[str]:
     sentences.append(f"{algorithms} on {_counted(len(datasets), 'dataset')}: {counts}.")
     if "replica" in origins:
         sentences.append("A replica is not the official dataset, so its scores do not compare with published ones.")
+    if own := sum(dataset["per_seed"] for dataset in datasets):
+        sentences.append(f"On {_counted(own, 'dataset')}, each seed has a file of its own.")
     seeds = [cell["seeds"] for dataset in datasets for cell in dataset["cells"].values() if cell["seeds"]]
     if not seeds:
         sentences.append("No run has a result yet.")
