@@ -232,6 +232,7 @@ def test_the_latex_compiles(board, name):
     (board / "paper.tex").write_text(paper)
     done = subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", name], cwd=board, capture_output=True)
     assert done.returncode == 0, done.stdout[-1000:]
+    assert name == "paper.tex" or b"Overfull \\hbox" not in done.stdout
 
 
 def of_own_file(folder, algorithm, seed, fingerprint, random=2, **fields):

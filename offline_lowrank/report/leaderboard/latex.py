@@ -14,6 +14,7 @@ FRAGMENT_OPENING = "% A table of scores from offline-lowrank."
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*-"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "Ĉ": r"$\hat C$", "∞": r"$\infty$", "±": r"$\pm$"}
+_WITHIN_PAGE = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308", "`'^~\"", strict=True))
 
 
@@ -32,8 +33,8 @@ def _text(text: str) -> str:
 
 
 def document(made: list[Table]) -> str:
-    """Each table is cut into pieces that fit a page."""
-    lines = [r"\documentclass{article}", r"\usepackage{booktabs}", r"\usepackage[landscape,margin=15mm]{geometry}"]
+    """Each table is cut into pieces that fit a page, and one that is still too wide is scaled down."""
+    lines = [r"\documentclass{article}", r"\usepackage{booktabs,graphicx}", r"\usepackage[landscape,margin=15mm]{geometry}"]
     lines.append(r"\begin{document}")
     for table in made:
         lines += [rf"\section*{{{_text(table.title)}}}", _text(table.caption), ""]
@@ -42,7 +43,7 @@ def document(made: list[Table]) -> str:
             columns = [0, *range(first, min(first + 8, len(table.headings)))]
             kinds = ["p{5cm}" if table.rows[0][column].style == "words" else "r" for column in columns[1:]]
             for top in range(0, len(rows), 14):
-                lines += [rf"\medskip\noindent{{\small\begin{{tabular}}{{l{''.join(kinds)}}}", r"\toprule"]
+                lines += [rf"\medskip\noindent{_WITHIN_PAGE}{{\small\begin{{tabular}}{{l{''.join(kinds)}}}", r"\toprule"]
                 lines += [" & ".join(_text(table.headings[column]) for column in columns) + r" \\ \midrule"]
                 lines += [" & ".join(row[column] for column in columns) + r" \\" for row in rows[top : top + 14]]
                 lines += [r"\bottomrule", r"\end{tabular}}", ""]

@@ -82,7 +82,7 @@ def _references(runs: list[Entry]) -> dict[str, References | None]:
 
 
 def _ends(references: References | None) -> tuple[float, float] | None:
-    return references and (references.random, references.expert)
+    return (references.random, references.expert) if references else None
 
 
 def _scored(entry: Entry, references: dict[str, References | None]) -> Entry:
