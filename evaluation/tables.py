@@ -6,6 +6,7 @@ of one of the leaderboard's, such as `overall`, `families` or `trailing`.
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -18,59 +19,92 @@ from offline_lowrank.report.leaderboard.tables import Table, Text, tables
 
 HERE = Path(__file__).parent
 PAGES = (HERE.parent / "README.md", HERE.parent / "docs" / "results.md")
-SUITES = ("replicas", "exact")
-_TASKS = ("hopper", "walker2d", "halfcheetah")
-_LEVELS = ("medium", "mixed", "medium-expert")
+SOURCES = ("replicas", "replicas/scores.csv", "exact")
+_GROUPS = ("medium", "mixed", "medium-expert", "mazes", "hands")
+_ORDER = ("rep-lcb", "iql", "td3-bc", "rebrac", "d3rlpy-iql", "d3rlpy-cql", "bc-top10", "bc")
 _MARKED = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def standings(out: Path | None = None) -> Fields:
-    return offline_lowrank.leaderboard([HERE / "results" / suite for suite in SUITES], out)
+    return offline_lowrank.leaderboard([HERE / "results" / source for source in SOURCES], out)
 
 
-def locomotion(board: Fields) -> Table:
-    """Each algorithm's mean score over the three tasks, at each level of the data."""
-    cells = {dataset["name"]: dataset["cells"] for dataset in board["datasets"]}
+def _group(dataset: Fields) -> str:
+    """Locomotion is split by the level of its data."""
+    return dataset["name"].partition("-")[2] if dataset["family"] == "locomotion" else dataset["family"]
 
-    def mean(name: str, level: str) -> Text:
-        own = [cells[f"{task}-{level}"][name] for task in _TASKS]
-        return Text("n/a" if any(cell["gaps"] for cell in own) else f"{fmean(cell['mean'] for cell in own):.0f}")
 
-    rows = [[Text(row["name"]), *(mean(row["name"], level) for level in _LEVELS)] for row in board["algorithms"]]
-    return Table("locomotion", "", "", ["Mean score, 0 to 100", *_LEVELS], rows)
+def _in_groups(board: Fields, *groups: str) -> list[Fields]:
+    return [dataset for group in groups for dataset in board["datasets"] if _group(dataset) == group]
+
+
+def _measured(datasets: list[Fields]) -> list[str]:
+    return [name for name in _ORDER if any(dataset["cells"][name]["seeds"] for dataset in datasets)]
+
+
+def headline(board: Fields) -> Table:
+    """Each algorithm's mean score over each group of datasets, unless a run is missing there."""
+
+    def mean(name: str, group: str) -> Text:
+        own = [dataset["cells"][name] for dataset in _in_groups(board, group)]
+        return Text("not run" if any(cell["gaps"] for cell in own) else f"{fmean(cell['mean'] for cell in own):.0f}")
+
+    rows = [[Text(name), *(mean(name, group) for group in _GROUPS)] for name in _ORDER]
+    return Table("headline", "", "", ["Mean score", *_GROUPS], rows)
+
+
+def _spread(values: Sequence[float]) -> Text:
+    """The mean, with the lowest and the highest."""
+    digits = 2 if 0 < max(map(abs, values), default=0) < 1 else 1
+    ends = f" ({min(values):.{digits}f} to {max(values):.{digits}f})" if len(values) > 1 else ""
+    return Text(f"{fmean(values):.{digits}f}{ends}" if values else "")
+
+
+def of_groups(board: Fields, key: str, *groups: str) -> Table:
+    names = _measured(datasets := _in_groups(board, *groups))
+    rows = []
+    for dataset in datasets:
+        scores = (_spread(dataset["cells"][name]["values"]) for name in names)
+        rows.append([Text(dataset["name"]), *scores, Text(f"{dataset['cells']['rep-lcb']['seconds']:.0f}")])
+    return Table(key, "", "", ["Dataset", *names, "REP-LCB's seconds"], rows)
+
+
+def longer_baselines() -> Table:
+    board, rows = offline_lowrank.leaderboard(HERE / "results" / "baselines"), []
+    published = {(row["dataset"], row["algorithm"].lower().replace("+", "-")): row for row in board["published"]}
+    for run in sorted((run for run in board["runs"] if run["status"] == "done"), key=lambda run: run["algorithm"]):
+        theirs = published[f"{run['dataset']}-v2", run["algorithm"]]["score"]
+        figures = f"{run['seconds'] / 60:.0f}", f"{run['curve'][-1]['step']:,}", f"{run['score']:.1f}", f"{theirs:.1f}"
+        rows.append([Text(each) for each in (run["algorithm"], run["dataset"], *figures)])
+    return Table("longer-baselines", "", "", ["Baseline", "Replica", "Minutes", "Updates", "Score", "Published"], rows)
 
 
 def _rows(study: str) -> pd.DataFrame:
     return pd.DataFrame(json.loads((HERE / "results" / "studies" / f"{study}.json").read_bytes())["rows"])
 
 
-def by_dataset(study: str) -> Table:
-    """Each learner's mean over the seeds, with the lowest and the highest."""
-    rows, lines = _rows(study), []
-
-    def figure(scores: pd.Series) -> str:
-        digits = 2 if 0 < scores.abs().max() < 1 else 1
-        ends = f" ({scores.min():.{digits}f} to {scores.max():.{digits}f})" if len(scores) > 1 else ""
-        return f"{scores.mean():.{digits}f}{ends}" if len(scores) else ""
-
+def of_study(study: str) -> Table:
+    """The seeds, the plan and the seconds are the first learner's."""
+    learners, lines = (rows := _rows(study)).learner.unique(), []
     for dataset, own in rows.groupby("dataset", sort=False):
-        ours = own[own.learner == "rep-lcb"]
-        scores = [figure(own.score[own.learner == learner]) for learner in rows.learner.unique()]
+        ours = own[own.learner == learners[0]]
+        scores = [_spread(own.score[own.learner == learner].tolist()) for learner in learners]
         seconds = f"{ours.cpu_seconds.mean():.0f}" if ours.cpu_seconds.notna().any() else ""
         plans = ", ".join(ours.plan.fillna("rollouts").unique())
-        lines.append([Text(str(each)) for each in (dataset, len(ours), *scores, plans, seconds)])
-    return Table(study, "", "", ["Dataset", "Seeds", *rows.learner.unique(), "REP-LCB's plan", "Its seconds"], lines)
-
-
-def by_level() -> Table:
-    scores = _rows("fresh-locomotion").query("learner == 'rep-lcb'").groupby("dataset").score.mean()
-    lines = [[Text(task), *(Text(f"{scores[f'{task}-{level}']:.0f}") for level in _LEVELS)] for task in _TASKS]
-    return Table("fresh-levels", "", "", ["REP-LCB", *_LEVELS], lines)
+        lines.append([Text(str(dataset)), Text(str(len(ours))), *scores, Text(plans), Text(seconds)])
+    return Table(study, "", "", ["Dataset", "Seeds", *learners, "REP-LCB's plan", "Its seconds"], lines)
 
 
 def filled(text: str, board: Fields) -> str:
-    studies = *map(by_dataset, ("fresh-locomotion", "beyond-locomotion", "beyond-ablations")), by_level()
-    made = {table.key: markdown_rows(table) for table in (*tables(board), locomotion(board), *studies)}
+    own = [
+        headline(board),
+        of_groups(board, "medium", "medium"),
+        of_groups(board, "mixtures", "mixed", "medium-expert"),
+        of_groups(board, "beyond-locomotion", "mazes", "hands", "grids"),
+        longer_baselines(),
+        *map(of_study, ("quick-effort", "other-tasks", "beyond-ablations")),
+    ]
+    made = {table.key: markdown_rows(table) for table in (*tables(board), *own)}
     return _MARKED.sub(lambda found: f"{found[1]}\n{made[found[2]]}\n{found[3]}", text)
 
 

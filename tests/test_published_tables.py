@@ -32,8 +32,8 @@ def test_the_committed_tables_are_current(board):
 
 def test_a_stale_table_is_written_anew_from_the_result_files(board):
     tasks = [
-        EVALUATION.glob(f"results/*/{task}-medium/bc-[0-9]*.json") for task in ("hopper", "walker2d", "halfcheetah")
+        EVALUATION.glob(f"results/replicas/{task}-medium/iql-*.json") for task in ("hopper", "walker2d", "halfcheetah")
     ]
     mean = fmean(fmean(json.loads(path.read_text())["normalized_score"] for path in paths) for paths in tasks)
-    text = SCRIPT["filled"]("Above\n<!-- generated: locomotion -->\n| bc | 999 |\n<!-- end -->\nBelow", board)
-    assert (f"| bc | {mean:.0f} |" in text, "999" in text, text[:5], text[-5:]) == (True, False, "Above", "Below")
+    text = SCRIPT["filled"]("Above\n<!-- generated: headline -->\n| iql | 999 |\n<!-- end -->\nBelow", board)
+    assert (f"| iql | {mean:.0f} |" in text, "999" in text, text[:5], text[-5:]) == (True, False, "Above", "Below")

@@ -1,4 +1,4 @@
-"""Scores on each family of tasks, where each seed has a replica of its own."""
+"""Scores that the leaderboard does not have, where each seed has a replica of its own."""
 
 import json
 import time
@@ -41,21 +41,11 @@ ABLATIONS = {
     "pointmaze-large": ("rep-lcb", "no penalty", "one-step features", "untrained features"),
     "pen-mixed": ("rep-lcb", "no penalty", "untrained features"),
 }
-_DOOR = {"env": "gymnasium_robotics:AdroitHandDoor-v1"}
-_PEN = {"env": "gymnasium_robotics:AdroitHandPen-v1"}
-BEYOND = {
-    "pointmaze-umaze": Dataset("replica/pointmaze-umaze-v0"),
-    "pointmaze-medium": Dataset("replica/pointmaze-medium-v0"),
+_ABLATED = {
     "pointmaze-large": Dataset("replica/pointmaze-large-v0"),
-    "maze2d-large": Dataset("maze2d-large-v1.hdf5"),
-    "antmaze-medium": Dataset("antmaze-medium-diverse-v2.hdf5"),
-    "antmaze-large": Dataset("antmaze-large-diverse-v2.hdf5"),
-    "doorkey": Dataset("replica/doorkey-v0"),
-    "gotolocal": Dataset("replica/gotolocal-v0"),
-    "door-mixed": Dataset("door-mixed.hdf5", options=_DOOR),
-    "pen-mixed": Dataset("pen-mixed.hdf5", options=_PEN, episodes=200),
-    "door-expert": Dataset("door-expert.hdf5", options=_DOOR),
-    "pen-expert": Dataset("pen-expert.hdf5", options=_PEN, episodes=200),
+    "pen-mixed": Dataset("pen-mixed.hdf5", {"env": "gymnasium_robotics:AdroitHandPen-v1"}, episodes=200),
+}
+OTHERS = {
     "acrobot-idle": Dataset("acrobot-idle.hdf5"),
     "lunarlander-noisy": Dataset("lunarlander-noisy.hdf5", options={"env": "LunarLander-v3"}),
     "mountaincar-noisy": Dataset("mountaincar-noisy.hdf5", options={"env": "MountainCar-v0"}),
@@ -65,7 +55,7 @@ BEYOND = {
     "door-human (official)": Dataset("D4RL/door/human-v2"),
     "kitchen-complete (official)": Dataset("mini_kitchen_microwave_kettle_light_slider-v0.hdf5"),
 }
-_RAW_RETURNS = ("acrobot", "lunarlander", "mountaincar", "cartpole", "pendulum", "doorkey", "gotolocal")
+_RAW_RETURNS = ("acrobot", "lunarlander", "mountaincar", "cartpole", "pendulum")
 LOCOMOTION = {
     f"{env.lower()}-{kind}": Dataset(f"{env.lower()}-{kind}.hdf5", {"env": f"{env}-v4"})
     for kind in ("medium", "mixed", "medium-expert")
@@ -81,13 +71,13 @@ def _score(path: Path, dataset: Dataset, learner: str, seed: int) -> dict[str, A
     row = {"cpu_seconds": time.process_time() - started, "transitions": len(task.data)}
     returns = roll_out(fit.policy, task.simulator, dataset.episodes, seed).returns()
     score = task.references.score(float(returns.mean())) if task.references else float(returns.mean())
-    return row | {"score": score, "paid_episodes": float(np.mean(returns > 0)), "plan": fit.plan and fit.plan["kind"]}
+    return row | {"score": score, "plan": fit.plan and fit.plan["kind"]}
 
 
 def rows_of(learners: dict[str, tuple[str, ...]], data: Path, cache: Path | None) -> Iterator[dict[str, Any]]:
     """For each folder seed-N that holds a dataset. With a cache, a stopped study goes on where it was."""
     for name, folder in product(learners, sorted(data.glob("seed-*"))):
-        seed, dataset = int(folder.name.removeprefix("seed-")), (BEYOND | LOCOMOTION)[name]
+        seed, dataset = int(folder.name.removeprefix("seed-")), (_ABLATED | OTHERS | LOCOMOTION)[name]
         for learner in learners[name] if (folder / dataset.path).exists() else ():
             kept = cache and cache / f"{name}-{learner}-{seed}.json"
             if kept and kept.exists():
@@ -106,14 +96,14 @@ def _findings(learners: dict[str, tuple[str, ...]], options: Namespace, axes: Ax
     return {name: {key: each for key, each in row.items() if np.isfinite(each)} for name, row in means.iterrows()}, rows
 
 
-def beyond_locomotion(options: Namespace, axes: Axes) -> Findings:
-    """Mazes, grids, hands, the kitchen and classic control."""
-    return _findings(dict.fromkeys(BEYOND, _COMPARED), options, axes)
+def other_tasks(options: Namespace, axes: Axes) -> Findings:
+    """Classic control, and the official demonstrations of the door and the kitchen."""
+    return _findings(dict.fromkeys(OTHERS, _COMPARED), options, axes)
 
 
-def fresh_locomotion(options: Namespace, axes: Axes) -> Findings:
-    """The nine locomotion sets, with a replica for each seed."""
-    return _findings(dict.fromkeys(LOCOMOTION, (*_COMPARED, "quick")), options, axes)
+def quick_effort(options: Namespace, axes: Axes) -> Findings:
+    """REP-LCB at quick effort on the nine locomotion sets."""
+    return _findings(dict.fromkeys(LOCOMOTION, ("quick",)), options, axes)
 
 
 def beyond_ablations(options: Namespace, axes: Axes) -> Findings:
