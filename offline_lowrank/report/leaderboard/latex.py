@@ -34,7 +34,8 @@ def _text(text: str) -> str:
 
 def document(made: list[Table]) -> str:
     """Each table is cut into pieces that fit a page, and one that is still too wide is scaled down."""
-    lines = [r"\documentclass{article}", r"\usepackage{booktabs,graphicx}", r"\usepackage[landscape,margin=15mm]{geometry}"]
+    lines = [r"\documentclass{article}", r"\usepackage{booktabs,graphicx}"]
+    lines.append(r"\usepackage[landscape,margin=15mm]{geometry}")
     lines.append(r"\begin{document}")
     for table in made:
         lines += [rf"\section*{{{_text(table.title)}}}", _text(table.caption), ""]
@@ -43,7 +44,10 @@ def document(made: list[Table]) -> str:
             columns = [0, *range(first, min(first + 8, len(table.headings)))]
             kinds = ["p{5cm}" if table.rows[0][column].style == "words" else "r" for column in columns[1:]]
             for top in range(0, len(rows), 14):
-                lines += [rf"\medskip\noindent{_WITHIN_PAGE}{{\small\begin{{tabular}}{{l{''.join(kinds)}}}", r"\toprule"]
+                lines += [
+                    rf"\medskip\noindent{_WITHIN_PAGE}{{\small\begin{{tabular}}{{l{''.join(kinds)}}}",
+                    r"\toprule",
+                ]
                 lines += [" & ".join(_text(table.headings[column]) for column in columns) + r" \\ \midrule"]
                 lines += [" & ".join(row[column] for column in columns) + r" \\" for row in rows[top : top + 14]]
                 lines += [r"\bottomrule", r"\end{tabular}}", ""]
