@@ -1,28 +1,24 @@
 """Running suites, and making leaderboards from their results."""
 
-import hashlib
-import json
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
-from importlib.metadata import packages_distributions, version
+from dataclasses import asdict
+from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from offline_lowrank.algorithms.registry import check_learnable
 from offline_lowrank.api import cell_files, job, names, outputs
+from offline_lowrank.api.cell_keys import checked_keys
 from offline_lowrank.api.names import Location
-from offline_lowrank.api.task import check_count, checked_gamma
-from offline_lowrank.benchmark import executors, labels, programs, provenance
-from offline_lowrank.benchmark.suite import FILES, Cell, file_name, read_suite
+from offline_lowrank.api.task import check_count
+from offline_lowrank.benchmark import executors, provenance
+from offline_lowrank.benchmark.suite import FILES, file_name, read_suite
 from offline_lowrank.context import Progress, silent
-from offline_lowrank.data.transitions import fingerprint
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import json_bytes, read_json, write_files
-from offline_lowrank.workflows.summary import FORMAT_VERSION, PACKAGES, environment
+from offline_lowrank.workflows.summary import FORMAT_VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +58,7 @@ def bench(
     outputs.check_outputs(folder, [plan_name, *(str(cell.path(Path())) for cell in planned)])
     for cell in planned:
         cell_files.check(cell.path(folder).with_suffix(FILES))
-    keys, labelled = _keys(planned, download, progress)
+    keys, labelled = checked_keys(planned, download, progress)
     plan = {"format_version": FORMAT_VERSION, "kind": "plan", "datasets": labelled}
     plan["cells"] = [cell.place for cell in planned]
     outputs.write_outputs(folder, {plan_name: json_bytes(plan)})
@@ -131,81 +127,6 @@ def _listed(given: Any) -> list[Any]:
     """One path or one table stands for a list of one."""
     alone = isinstance(given, str | Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable)
     return [given] if alone else list(given)
-
-
-def _keys(planned: list[Cell], download: bool, progress: Progress) -> tuple[list[str], dict[str, dict[str, Any]]]:
-    """Check every cell, and digest the data and settings that its result depends on. One dataset is held at a time.
-
-    Also gives each dataset's family and origin.
-    """
-    methods, tasks = {_method_of(cell): cell for cell in planned}, defaultdict(list)
-    for cell in planned:
-        tasks[cell.dataset, cell.task["source"]].append(cell)
-    configs, settled, fitted = {}, {}, {}
-    labelled: dict[str, dict[str, Any]] = {}
-    try:
-        for which, cell in methods.items():
-            name, method = cell.title, cell.method
-            configs[which] = config = replace(job.config_of(method), progress=progress)
-            fitted[which] = {
-                key: each for key, each in method.items() if key != "seconds" or config.learner.takes_seconds
-            }
-            if isinstance(config.learner, programs.ProgramLearner):
-                fitted[which]["command"] = [_content_of(programs.located(word)) for word in method["command"]]
-                if "check" in method:
-                    config.learner.check_options(method["check"], config)
-            checked_gamma(method.get("gamma", 0))
-        for done, (place, cells) in enumerate(tasks.items()):
-            name, dataset = (cell := cells[0]).dataset, cell.task
-            progress("Checking the datasets", done, len(tasks))
-            check_count("curve_episodes", dataset.get("curve_episodes", 0), 0, 100_000)
-            task = job.task_of(dataset, next(iter(configs.values())), download=download)
-            for which in dict.fromkeys(map(_method_of, cells)):
-                check_learnable(task.data, configs[which])
-            if not task.simulator and not all(each.method.get("coverage", True) for each in cells):
-                raise InputError("With coverage = false a cell only scores its policy, which needs an environment.")
-            env = task.simulator and environment(task.simulator, task.episodes)
-            compared = list(map(_content_of, dataset["compare"]))
-            # Rounded, since exact references differ in their last bits from one machine to another.
-            scale = task.references and [f"{end:.6g}" for end in (task.references.random, task.references.expert)]
-            settled[place] = [fingerprint(task.data), env, scale, task.threshold, compared]
-            settled[place] += [dataset[key] for key in ("curve_episodes",) if key in dataset]
-            origin = task.data.origin
-            family = labels.family_of(task.simulator.spec.id if task.simulator else name, origin.format)
-            labelled[name] = {"family": family, "origin": labels.origin_of(dataset["source"], origin)}
-            labelled[name] |= {"origin": labels.UNVERIFIED, "per_seed": True} if cell.per_seed else {}
-            labelled[name] |= cell.labels
-    except InputError as error:
-        raise InputError(f"In the suite, {name}: {error}") from error
-    versions = [version(package) for package in PACKAGES]
-    parts = (
-        [
-            settled[cell.dataset, cell.task["source"]],
-            fitted[_method_of(cell)],
-            cell.seed,
-            versions,
-            *filter(None, [cell.trial]),
-        ]
-        for cell in planned
-    )
-    try:
-        return [hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest() for part in parts], labelled
-    except TypeError as error:
-        raise InputError(f"A suite's settings must be numbers, strings, lists or tables: {error}.") from error
-
-
-def _method_of(cell: Cell) -> str:
-    """An algorithm's time and settings may differ from one dataset to another."""
-    return repr(cell.method)
-
-
-def _content_of(name: str) -> str:
-    """A file's digest, a saved policy's, or else the name."""
-    for path in (name, os.path.join(name, "policy.json")):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return name
 
 
 def _is_current(path: Path, key: str, unchanged: Callable[[Any], bool]) -> bool:
