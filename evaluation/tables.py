@@ -43,11 +43,14 @@ def _measured(datasets: list[Fields]) -> list[str]:
 
 
 def headline(board: Fields) -> Table:
-    """Each algorithm's mean score over each group of datasets, unless a run is missing there."""
+    """Each algorithm's mean score over each group of datasets, unless a run there has no score."""
 
     def mean(name: str, group: str) -> Text:
         own = [dataset["cells"][name] for dataset in _in_groups(board, group)]
-        return Text("not run" if any(cell["gaps"] for cell in own) else f"{fmean(cell['mean'] for cell in own):.0f}")
+        if any(cell["gaps"] for cell in own):
+            begun = any(cell["seeds"] or cell["gaps"] > cell["missing"] for cell in own)
+            return Text("incomplete" if begun else "not run")
+        return Text(f"{fmean(cell['mean'] for cell in own):.0f}")
 
     rows = [[Text(name), *(mean(name, group) for group in _GROUPS)] for name in _ORDER]
     return Table("headline", "", "", ["Mean score", *_GROUPS], rows)

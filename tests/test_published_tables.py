@@ -1,5 +1,6 @@
 """The committed leaderboard, and the tables of the README and the manual, are what the result files give."""
 
+import copy
 import json
 import runpy
 from pathlib import Path
@@ -37,3 +38,10 @@ def test_a_stale_table_is_written_anew_from_the_result_files(board):
     mean = fmean(fmean(json.loads(path.read_text())["normalized_score"] for path in paths) for paths in tasks)
     text = SCRIPT["filled"]("Above\n<!-- generated: headline -->\n| iql | 999 |\n<!-- end -->\nBelow", board)
     assert (f"| iql | {mean:.0f} |" in text, "999" in text, text[:5], text[-5:]) == (True, False, "Above", "Below")
+
+
+def test_the_headline_tells_a_failed_run_from_one_that_was_not_made(board):
+    board = copy.deepcopy(board)
+    hopper = next(dataset for dataset in board["datasets"] if dataset["name"] == "hopper-mixed")
+    hopper["cells"]["d3rlpy-cql"] |= {"failed": 1, "missing": 0, "gaps": 1}
+    assert "| incomplete | not run | not run | not run |" in pages.markdown_rows(SCRIPT["headline"](board))
