@@ -40,6 +40,7 @@ def checked_keys(
         with _naming((first := cells[0]).dataset):
             task = _checked_task(cells, configs, download)
             tasks[source], labelled[first.dataset] = _task_inputs(first.task, task), _labels(first, task)
+            del task  # or it would stay in memory while the next one loads
     versions = [version(package) for package in PACKAGES]
     keys = [
         _digest([tasks[_source_of(cell)], methods[_method_of(cell)], cell.seed, versions, *filter(None, [cell.trial])])
