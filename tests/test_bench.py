@@ -107,6 +107,23 @@ def test_a_learner_of_one_s_own_runs_and_its_failure_is_recorded(cli, tmp_path):
     assert "TypeError" in (tmp_path / "lowrank-leaderboard" / "leaderboard.md").read_text()
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(psutil.cpu_count(logical=False) == 1, reason="torch takes no more threads than there are cores")
+def test_a_cell_has_its_algorithm_s_threads_up_to_the_cores(tmp_path, monkeypatch):
+    (tmp_path / "counting.py").write_text(
+        "import torch\ndef fit(data, seed):\n    print(torch.get_num_threads())\n    return lambda states: 0 * states\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(suites.executors, "available_cores", lambda: 2)
+    learner = {"learner": "counting:fit", "coverage": False}
+    algorithms = [learner | {"name": "usual"}, learner | {"name": "many", "threads": 64}]
+    bench({"datasets": ["frozenlake"], "algorithms": algorithms}, tmp_path / "out")
+    for name, threads in (("usual", 1), ("many", 2)):
+        path = tmp_path / "out" / "frozenlake" / f"{name}-0.json"
+        assert json.loads(path.read_text())["machine"]["threads"] == threads
+        assert (path.with_suffix(".files") / "output.txt").read_text().split()[-1] == str(threads)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -114,6 +131,7 @@ def test_a_learner_of_one_s_own_runs_and_its_failure_is_recorded(cli, tmp_path):
         ('datasets = ["latent"]\nalgorithms = ["bc", "dqn"]', "dqn: algorithm must be"),
         ('datasets = ["latent", "block"]\nalgorithms = [{ model = "tabular" }]', "block: The tabular model needs"),
         ('datasets = ["latent"]\nalgorithms = ["nothing:here"]', "Cannot import"),
+        ('datasets = ["latent"]\nalgorithms = [{ threads = 0 }]', "threads must be a whole number"),
         ('datasets = ["latent"]\nseed = [1]', "Did you mean seeds"),
         ('datasets = ["latent"]\nseeds = [1, 1]', "different whole numbers"),
         ('datasets = ["latent", "latent"]', "a name of its own"),

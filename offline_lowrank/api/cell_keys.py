@@ -73,6 +73,7 @@ def _method_inputs(method: Mapping[str, Any], config: Config) -> dict[str, Any]:
         if "check" in method:
             config.learner.check_options(method["check"], config)
     checked_gamma(method.get("gamma", 0))
+    check_count("threads", method.get("threads", 1), 1, 1024)
     return inputs
 
 

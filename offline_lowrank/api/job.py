@@ -35,7 +35,7 @@ from offline_lowrank.workflows.run import learn_and_assess
 from offline_lowrank.workflows.score import learn_and_score
 from offline_lowrank.workflows.task import Task
 
-_NOT_CONFIGURED = ("gamma", "coverage", "learner", "command", "check", "options")
+_NOT_CONFIGURED = ("gamma", "coverage", "threads", "learner", "command", "check", "options")
 _FOLDERS = re.compile(r"""(?<![^\s'"(\[=])(?:/|[A-Za-z]:\\+)(?:[^\s'"/\\]+[/\\]+)+""")
 
 
@@ -84,7 +84,7 @@ def outcome(job: Mapping[str, Any], config: Config) -> tuple[dict[str, Any], dic
     inputs["dataset"], *inputs["compare"] = (
         os.path.basename(name) if os.path.isabs(name) else name for name in (inputs["dataset"], *inputs["compare"])
     )
-    return summary | {"machine": machine | {"processor": platform.machine(), "threads": 1}}, files
+    return summary | {"machine": machine | {"processor": platform.machine(), "threads": job["threads"]}}, files
 
 
 def _policy_files(policy: Policy) -> dict[str, bytes]:

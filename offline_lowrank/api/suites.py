@@ -75,7 +75,10 @@ def bench(
     }
     common = shared | {"cache": None if cache is None else os.path.abspath(os.path.expanduser(cache))}
     jobs = [
-        asdict(cell) | common | {"checkpoints": os.path.abspath(cell.path(folder).with_suffix(FILES) / "checkpoints")}
+        asdict(cell)
+        | common
+        | {"threads": cell.method.get("threads", 1)}
+        | {"checkpoints": os.path.abspath(cell.path(folder).with_suffix(FILES) / "checkpoints")}
         for cell in (planned[index] for index in pending)
     ]
     local = executors.locally(job.__name__, jobs, workers or _MOST_WORKERS_BY_DEFAULT)

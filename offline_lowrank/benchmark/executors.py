@@ -1,6 +1,6 @@
-"""Running jobs, each in a process of its own with one thread, here or on dask's workers.
+"""Running jobs, each in a process of its own with the number of `threads` that it names, here or on dask's workers.
 
-So a job gives the same numbers wherever it runs, N of them use N cores, and one that crashes takes no other with it.
+So a job gives the same numbers however many run beside it, and one that crashes takes no other with it.
 The `worker` is a module that is run with a folder, reads `job.json` there and writes `outcome.json`, with
 whatever else is to be kept under `files`.
 """
@@ -23,9 +23,7 @@ Outcome: TypeAlias = dict[str, Any]
 
 OUTPUT = "output.txt"
 
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _TRIES = 3
 _MOST_OUTPUT = 10_000_000
 _SECONDS_TO_EXIT = 2
@@ -39,12 +37,13 @@ def run_job(
     worker: str, job: Job, running: set["subprocess.Popen[bytes]"] | None = None, stopped: Callable[[], bool] = bool
 ) -> Outcome:
     """A process that was killed is tried again. One whose input closes, as when its parent dies, exits."""
+    job = job | {"threads": min(job["threads"], available_cores())}
     for _ in range(_TRIES):
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
             Path(folder, "job.json").write_text(json.dumps(job))
             command = [sys.executable, "-P", "-u", "-m", worker, folder]
             # Modules that a library generates then lie in the job's folder, and are not taken for the user's code.
-            environment = os.environ | _ONE_THREAD | {"TMPDIR": folder}
+            environment = os.environ | dict.fromkeys(_THREAD_COUNTS, str(job["threads"])) | {"TMPDIR": folder}
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment) as process:
                 (running if running is not None else set()).add(process)
                 if stopped():
@@ -65,7 +64,8 @@ def locally(worker: str, jobs: Sequence[Job], workers: int) -> Generator[tuple[i
     """Each job's index and outcome, as they finish."""
     running: set[subprocess.Popen[bytes]] = set()
     stopped = False
-    pool = ThreadPoolExecutor(min(workers, available_cores()))
+    room = available_cores() // max((job["threads"] for job in jobs), default=1)
+    pool = ThreadPoolExecutor(max(1, min(workers, room)))
     try:
         futures = {pool.submit(run_job, worker, job, running, lambda: stopped): index for index, job in enumerate(jobs)}
         for future in as_completed(futures):
