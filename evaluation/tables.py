@@ -21,6 +21,7 @@ HERE = Path(__file__).parent
 PAGES = (HERE.parent / "README.md", HERE.parent / "docs" / "results.md")
 SOURCES = ("replicas", "replicas/scores.csv", "exact")
 _GROUPS = ("medium", "mixed", "medium-expert", "mazes", "hands")
+_LONGER = ("baselines", "rebrac", "target-rate")
 _ORDER = ("rep-lcb", "iql", "td3-bc", "rebrac", "d3rlpy-iql", "d3rlpy-cql", "bc-top10", "bc")
 _MARKED = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -72,14 +73,23 @@ def of_groups(board: Fields, key: str, *groups: str) -> Table:
     return Table(key, "", "", ["Dataset", *names, "REP-LCB's seconds"], rows)
 
 
-def longer_baselines() -> Table:
-    board, rows = offline_lowrank.leaderboard(HERE / "results" / "baselines"), []
+def longer_baselines(board: Fields) -> Table:
     published = {(row["dataset"], row["algorithm"].lower().replace("+", "-")): row for row in board["published"]}
-    for run in sorted((run for run in board["runs"] if run["status"] == "done"), key=lambda run: run["algorithm"]):
-        theirs = published[f"{run['dataset']}-v2", run["algorithm"]]["score"]
-        figures = f"{run['seconds'] / 60:.0f}", f"{run['curve'][-1]['step']:,}", f"{run['score']:.1f}", f"{theirs:.1f}"
-        rows.append([Text(each) for each in (run["algorithm"], run["dataset"], *figures)])
-    return Table("longer-baselines", "", "", ["Baseline", "Replica", "Minutes", "Updates", "Score", "Published"], rows)
+    paths, rows = [path for suite in _LONGER for path in sorted((HERE / "results" / suite).glob("*/*.json"))], []
+    for run in (json.loads(path.read_bytes()) for path in paths):
+        algorithm, dataset, (low, high) = run["algorithm"], run["cell"]["dataset"], run["normalized_score_interval"]
+        figures = (
+            run["cell"]["seed"],
+            run["settings"][algorithm]["target_rate"],
+            run["machine"]["threads"],
+            round(run["fit_seconds"] / 60),
+            f"{run['curves']['policies'][-1]['step']:,}",
+            f"{run['normalized_score']:.1f} ({low:.1f} to {high:.1f})",
+            f"{published[f'{dataset}-v2', algorithm]['score']:.1f}",
+        )
+        rows.append([Text(str(each)) for each in (algorithm, dataset, *figures)])
+    head = ["Baseline", "Replica", "Seed", "Target rate", "Threads", "Minutes", "Updates", "Score", "Published"]
+    return Table("longer-baselines", "", "", head, rows)
 
 
 def _rows(study: str) -> pd.DataFrame:
@@ -104,7 +114,7 @@ def filled(text: str, board: Fields) -> str:
         of_groups(board, "medium", "medium"),
         of_groups(board, "mixtures", "mixed", "medium-expert"),
         of_groups(board, "beyond-locomotion", "mazes", "hands", "grids"),
-        longer_baselines(),
+        longer_baselines(board),
         *map(of_study, ("quick-effort", "other-tasks", "beyond-ablations")),
     ]
     made = {table.key: markdown_rows(table) for table in (*tables(board), *own)}
