@@ -13,7 +13,7 @@ from statistics import fmean
 import pandas as pd
 
 import offline_lowrank
-from offline_lowrank.report.formatting import Fields
+from offline_lowrank.report.formatting import Fields, with_interval
 from offline_lowrank.report.leaderboard.pages import markdown_rows
 from offline_lowrank.report.leaderboard.tables import Table, Text, tables
 
@@ -77,14 +77,14 @@ def longer_baselines(board: Fields) -> Table:
     published = {(row["dataset"], row["algorithm"].lower().replace("+", "-")): row for row in board["published"]}
     paths, rows = [path for suite in _LONGER for path in sorted((HERE / "results" / suite).glob("*/*.json"))], []
     for run in (json.loads(path.read_bytes()) for path in paths):
-        algorithm, dataset, (low, high) = run["algorithm"], run["cell"]["dataset"], run["normalized_score_interval"]
+        algorithm, dataset = run["algorithm"], run["cell"]["dataset"]
         figures = (
             run["cell"]["seed"],
             run["settings"][algorithm]["target_rate"],
             run["machine"]["threads"],
             round(run["fit_seconds"] / 60),
             f"{run['curves']['policies'][-1]['step']:,}",
-            f"{run['normalized_score']:.1f} ({low:.1f} to {high:.1f})",
+            with_interval(run, "normalized_score"),
             f"{published[f'{dataset}-v2', algorithm]['score']:.1f}",
         )
         rows.append([Text(str(each)) for each in (algorithm, dataset, *figures)])
