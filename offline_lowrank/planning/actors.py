@@ -1,4 +1,4 @@
-"""One step of policy improvement in the penalised model, for each output head."""
+"""One step of policy improvement in the penalised model, and the actor for continuous actions."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,26 +6,22 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, one_hot
 
 from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.heads import locations_and_scales
 from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.optimisers import Clipper, Soap
-from offline_lowrank.planning.cloning import supported
 from offline_lowrank.planning.penalised_simulator import PenalisedSimulator, Rollouts
 from offline_lowrank.planning.values import Values
 
 _MEMORY = 0.97
 _STATES_A_STEP = 512
-_CONTINUOUS_RATE, _DISCRETE_RATE = 1e-3, 3e-3
+_CONTINUOUS_RATE = 1e-3
 _NEAR, _LEAST_NEARNESS = 0.25, 0.2  # a weight, and a share
 _NOISE = 0.3  # of the clone's scale
 _BESIDE = 0.1  # in standard deviations of a state
 _RADIUS = 0.5  # in the clone's scales, at a weight of 1
 _MULTIPLIER_RATE, _MOST_MULTIPLIER = 0.05, 100.0
-_TEMPERATURE = 2.0  # in mean rewards, at a weight of 1
-_LEAST_TEMPERATURE = 0.02
 
 
 class Actor(ABC):
@@ -105,86 +101,3 @@ class ContinuousActor(Actor):
         growth = math.exp(_MULTIPLIER_RATE * min(1, distances[0].item() * math.sqrt(self._weight) / _RADIUS - 1))
         self._multiplier = min(max(self._multiplier * growth, self._weight), _MOST_MULTIPLIER)
         return [self._multiplier * part for part in gradients]
-
-
-class DiscreteActor(Actor):
-    """Backs up every action through the model, and learns the distribution ∝ clone · exp(Q / temperature).
-
-    The clone is the support term: actions that it all but rules out are never chosen.
-    """
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._discrete_optimiser = self._soap(_DISCRETE_RATE)
-        self._temperature = _TEMPERATURE * self._weight or _LEAST_TEMPERATURE
-        self._factors = [columns for columns, head in self._batches.scaling.codec.factors() if head == "categorical"]
-
-    def choose(self, states: Tensor) -> Tensor:
-        return self._drawn(logits := self.network(states), torch.zeros_like(logits))
-
-    def improve(self, starts: Tensor, values: Values) -> Rollouts:
-        self._back_up(rollouts := self._simulator.roll_out(starts, self.choose, values, self._batches), values)
-        return rollouts
-
-    def _drawn(self, logits: Tensor, actions: Tensor) -> Tensor:
-        """The actions, with each discrete choice drawn anew."""
-        noise = self._batches.scaling.tensor(self._batches.rng.gumbel(size=logits.shape))
-        return self._likeliest(logits.detach() + noise, actions)
-
-    def _likeliest(self, logits: Tensor, actions: Tensor) -> Tensor:
-        actions = actions.clone()
-        for columns in self._factors:
-            actions[:, columns] = one_hot(logits[:, columns].argmax(dim=1), columns.stop - columns.start)
-        return actions
-
-    def _back_up(self, rollouts: Rollouts, values: Values) -> None:
-        count, width = (
-            sum(columns.stop - columns.start for columns in self._factors),
-            self._batches.scaling.action_width,
-        )
-        states, alive = rollouts.sample(self._batches, max(1, min(_STATES_A_STEP, 16 * _STATES_A_STEP // count)))
-        others = states.new_zeros(len(states), width) if self._factors == [slice(0, width)] else self.choose(states)
-        priors, luck, targets = self._clone(states), self._simulator.simulator.noise(self._batches.rng, len(states)), []
-        for columns in self._factors:
-            levels = columns.stop - columns.start
-            actions = others[:, None].repeat(1, levels, 1)
-            actions[..., columns] = torch.eye(levels, device=states.device)
-            repeated, noise = (part.repeat_interleave(levels, dim=0) for part in (states, luck))
-            backups = self._simulator.backups(repeated, actions.flatten(0, 1), values, noise)
-            logits, prior = backups.view(-1, levels) / self._temperature, priors[:, columns]
-            if self._weight:
-                logits = torch.where(supported(prior), logits + prior, -math.inf)
-            targets.append((columns, logits.softmax(dim=1)))
-
-        def loss() -> Tensor:
-            logits = self.network(states)
-            losses = [cross_entropy(logits[:, columns], target, reduction="none") for columns, target in targets]
-            return (sum(losses) * alive).mean()
-
-        self._discrete_optimiser.descend(loss)
-
-
-class FactoredActor(DiscreteActor, ContinuousActor):
-    """Each discrete choice is backed up with the others as the actor draws them. The rest follow the gradient."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        factors = self._batches.scaling.codec.factors()
-        self._columns = [
-            at for columns, head in factors if head == "laplace" for at in range(columns.start, columns.stop)
-        ]
-
-    def choose(self, states: Tensor) -> Tensor:
-        return self._drawn(self.network(states), ContinuousActor.choose(self, states))
-
-    def improve(self, starts: Tensor, values: Values) -> Rollouts:
-        if not self._columns:
-            return super().improve(starts, values)
-        rollouts = ContinuousActor.improve(self, starts, values)
-        if self._factors:
-            self._back_up(rollouts, values)
-        return rollouts
-
-
-ACTORS: dict[str, type[Actor]] = {"categorical": DiscreteActor, "laplace": ContinuousActor, "factored": FactoredActor}
-"""By output head."""

@@ -13,7 +13,7 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.optimisers import Soap
-from offline_lowrank.planning.actors import ACTORS
+from offline_lowrank.planning.discrete_actors import ACTORS
 from offline_lowrank.planning.penalised_simulator import ROLLOUT_STEPS, PenalisedSimulator, Rollouts
 from offline_lowrank.planning.values import Values
 
