@@ -15,7 +15,7 @@ from offline_lowrank.concentrability.condition import average_condition_number, 
 from offline_lowrank.concentrability.occupancy import logged_occupancy
 from offline_lowrank.concentrability.shift import DataDistribution
 from offline_lowrank.envs.demo import demo_task
-from offline_lowrank.ope.importance_weights import Weights
+from offline_lowrank.ope.importance_sampling import Weights
 from offline_lowrank.ope.policy_choice import rank_correlation
 
 DATA, KNOWN = demo_task()

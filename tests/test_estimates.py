@@ -14,14 +14,14 @@ from offline_lowrank.context import Context
 from offline_lowrank.data.transitions import joined, some_rows
 from offline_lowrank.envs.known import block_mdp
 from offline_lowrank.ope.combined import combined
-from offline_lowrank.ope.confounding import SAW_MORE, confounding
 from offline_lowrank.ope.doubly_robust import doubly_robust
+from offline_lowrank.ope.ensemble import Rollouts, value_of
 from offline_lowrank.ope.least_squares import least_squares
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import from_influence
 from offline_lowrank.ope.policy_choice import Contender, best_guess, recommendation
 from offline_lowrank.ope.policy_on_states import OnStates
-from offline_lowrank.ope.simulated_return import Rollouts, value_of
+from offline_lowrank.ope.stabilised_weights import SAW_MORE, confounding
 from offline_lowrank.policies.fitting import fitted_to
 from offline_lowrank.policies.foreign import probability_table
 from offline_lowrank.report import advice, words

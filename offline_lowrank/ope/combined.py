@@ -6,16 +6,14 @@ import numpy as np
 
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.assessment import Value
-from offline_lowrank.ope.confounding import LEAST_EPISODES, confounding
-from offline_lowrank.ope.doubly_robust import DoublyRobust, doubly_robust
-from offline_lowrank.ope.importance_weights import importance_weights
-from offline_lowrank.ope.least_squares import LeastSquares, weighted_least_squares
+from offline_lowrank.ope.doubly_robust import doubly_robust
+from offline_lowrank.ope.ensemble import by_ensemble
+from offline_lowrank.ope.importance_sampling import importance_weights
+from offline_lowrank.ope.least_squares import weighted_least_squares
 from offline_lowrank.ope.logs import Logs, Target
-from offline_lowrank.ope.paired import Paired, as_paired
+from offline_lowrank.ope.paired import Paired
 from offline_lowrank.ope.propensities import are_logged, are_wrong
-from offline_lowrank.ope.protocol import Estimator, Evaluation
-from offline_lowrank.ope.simulated_return import by_ensemble
-from offline_lowrank.statistics import Estimate
+from offline_lowrank.ope.stabilised_weights import LEAST_EPISODES, confounding
 from offline_lowrank.unknown import Unknown
 
 _WIDER = 1.25  # what doubly robust may cost in width, for assuming less
@@ -28,22 +26,6 @@ _DOUBTS = {
 }
 
 
-class Combined(Estimator):
-    name = "combined"
-
-    def estimate(self, evaluation: Evaluation) -> Estimate | Unknown:
-        return evaluation.once(evaluated).discounted
-
-
-def evaluated(evaluation: Evaluation) -> Value:
-    """The combined estimate or, where there is none, the learned model's discounted return to rank the policy by."""
-    value = combined(evaluation, evaluation.unsupported)
-    if isinstance(why := value.discounted, Unknown):
-        guess = replace(as_paired(evaluation.in_model.value()), why_no_interval=why.reason)
-        return Value("estimated", why, guess, estimator="model")
-    return value
-
-
 def combined(target: Target, unsupported: float) -> Value:
     """A policy's estimated value. `unsupported` is its share of steps outside the data, beyond the logging policy's."""
     logs, hidden = target.logs, target.logs.once(confounding)
@@ -51,12 +33,12 @@ def combined(target: Target, unsupported: float) -> Value:
     if logs.by_ensemble and not saw_more:
         name, found = "ensemble", [_by_ensemble(target, gamma) for gamma in (1.0, logs.gamma)]
     else:
-        name = "weighted_least_squares" if hidden else LeastSquares.name
+        name = "weighted_least_squares" if hidden else "least_squares"
         found = [
             _bounded(weighted_least_squares(target, gamma), target, gamma, unsupported) for gamma in (1.0, logs.gamma)
         ]
         if _prefers_doubly_robust(target, found[0], saw_more):
-            name, found = DoublyRobust.name, [target.once(doubly_robust, gamma) for gamma in (1.0, logs.gamma)]
+            name, found = "doubly_robust", [target.once(doubly_robust, gamma) for gamma in (1.0, logs.gamma)]
         found = [_allowing_for_copies(each, logs, gamma) for each, gamma in zip(found, (1.0, logs.gamma), strict=True)]
     if why := why_doubted(logs.data):
         found = [each if isinstance(each, Unknown) else replace(each, why_no_interval=why) for each in found]

@@ -5,22 +5,13 @@ from functools import partial
 import numpy as np
 
 from offline_lowrank.arrays import Array, blocks
-from offline_lowrank.ope.importance_weights import logged_probabilities, usable_weights
+from offline_lowrank.ope.fitted_q.protocol import Backups
+from offline_lowrank.ope.importance_sampling import logged_probabilities, usable_weights
 from offline_lowrank.ope.least_squares import backups, least_squares, steps_to_sum
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired
-from offline_lowrank.ope.protocol import Estimator, Evaluation
-from offline_lowrank.ope.q_backups import Backups
 from offline_lowrank.policies.protocol import act
-from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown
-
-
-class DoublyRobust(Estimator):
-    name = "doubly_robust"
-
-    def estimate(self, evaluation: Evaluation) -> Estimate | Unknown:
-        return evaluation.once(doubly_robust, evaluation.logs.gamma)
 
 
 def doubly_robust(target: Target, gamma: float) -> Paired | Unknown:

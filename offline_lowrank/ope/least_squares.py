@@ -6,17 +6,15 @@ import numpy as np
 
 from offline_lowrank.data.horizon import discounted_steps, steps_until
 from offline_lowrank.models.tabular import is_finite
-from offline_lowrank.ope.confounding import SAW_MORE, confounding
-from offline_lowrank.ope.linear_backups import LinearBackups, Stage, stages
+from offline_lowrank.ope.fitted_q.features import Basis
+from offline_lowrank.ope.fitted_q.linear import LinearBackups, Stage, stages
+from offline_lowrank.ope.fitted_q.protocol import Backups, Solution
+from offline_lowrank.ope.fitted_q.table import MOST_VALUES, Counts, TableBackups
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired
 from offline_lowrank.ope.policy_in_model import FIT_S_ERROR
-from offline_lowrank.ope.protocol import Estimator, Evaluation
-from offline_lowrank.ope.q_backups import Backups, Solution
-from offline_lowrank.ope.q_features import Basis
-from offline_lowrank.ope.table_backups import MOST_VALUES, Counts, TableBackups
+from offline_lowrank.ope.stabilised_weights import SAW_MORE, confounding
 from offline_lowrank.policies.protocol import action_probabilities
-from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown
 
 _NEGLIGIBLE = 1e-6  # γᵗ
@@ -25,34 +23,6 @@ _ROWS, _ROWS_BESIDE_ENSEMBLE = 120_000, 4000
 _ACTION_DRAWS = 1000
 _APPROXIMATION = 0.12  # of the change from the logging policy: the standard error of features that are not one-hot
 _UNSTABLE = "Least squares diverges, since the policy leaves what the features can follow."
-
-
-class LeastSquares(Estimator):
-    name = "least_squares"
-
-    def estimate(self, evaluation: Evaluation) -> Estimate | Unknown:
-        return least_squares(evaluation, evaluation.logs.gamma)
-
-
-class MarginalWeights(Estimator):
-    name = "marginal_weights"
-
-    def estimate(self, evaluation: Evaluation) -> Estimate | Unknown:
-        """Σ ω r, where ω is how much more the policy visits a row than the log does.
-
-        With least squares' own ω this is least squares. Here no ω is negative, so the estimate is never beyond the
-        logged rewards, and what that changes is added to the error.
-        """
-        gamma = evaluation.logs.gamma
-        if isinstance(value := least_squares(evaluation, gamma), Unknown):
-            return value
-        solution = evaluation.once(_solution, gamma)
-        assert not isinstance(solution, Unknown)
-        kept = solution.weights.clip(min=0)
-        if not kept.any():
-            return Unknown("The policy takes no logged action.")
-        change = (kept * solution.weights.sum() / kept.sum() - solution.weights) @ evaluation.data.rewards
-        return replace(value, mean=value.mean + float(change)).widened(float(change) ** 2)
 
 
 def least_squares(target: Target, gamma: float) -> Paired | Unknown:
@@ -77,6 +47,23 @@ def weighted_least_squares(target: Target, gamma: float) -> Paired | Unknown:
     solution = target.once(_solution, gamma)
     assert not isinstance(solution, Unknown)
     return found.corrected(value, solution.errors, target.data)
+
+
+def marginal_weights(target: Target, gamma: float) -> Paired | Unknown:
+    """Σ ω r, where ω is how much more the policy visits a row than the log does.
+
+    With least squares' own ω this is least squares. Here no ω is negative, so the estimate is never beyond the
+    logged rewards, and what that changes is added to the error.
+    """
+    if isinstance(value := least_squares(target, gamma), Unknown):
+        return value
+    solution = target.once(_solution, gamma)
+    assert not isinstance(solution, Unknown)
+    kept = solution.weights.clip(min=0)
+    if not kept.any():
+        return Unknown("The policy takes no logged action.")
+    change = (kept * solution.weights.sum() / kept.sum() - solution.weights) @ target.data.rewards
+    return replace(value, mean=value.mean + float(change)).widened(float(change) ** 2)
 
 
 def backups(target: Target) -> Backups:

@@ -1,5 +1,6 @@
 """Logged episodes as evidence on policies, with the fits that policies and their estimators share."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -61,6 +62,12 @@ class Logs(Sharing):
     def part(self, rows: Array, model: Model | None) -> Self:
         """The logs of the whole episodes that `rows` marks."""
         return replace(self, data=some_episodes(self.data, rows), model=model)
+
+    def with_rewards(self, rewards: Array) -> Self:
+        """The same rows with another outcome, such as a cost, in the reward's place."""
+        data = copy.copy(self.data)
+        data.rewards = rewards.astype(float)
+        return replace(self, data=data)
 
     def folds(self, count: int) -> Array:
         """Each row's fold. An episode's copies go with it."""

@@ -12,8 +12,8 @@ from offline_lowrank.concentrability.occupancy import Occupancy, exact_occupancy
 from offline_lowrank.data.horizon import steps_until
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.finite import FiniteModel
+from offline_lowrank.ope.fitted_q.table import MOST_VALUES, Counts, TableBackups
 from offline_lowrank.ope.policy_in_model import FIT_S_ERROR, InModel
-from offline_lowrank.ope.table_backups import MOST_VALUES, Counts, TableBackups
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.value_iteration import penalty_costs
 from offline_lowrank.statistics import Estimate

@@ -6,13 +6,13 @@ from offline_lowrank.registry import Registry
 ESTIMATORS = Registry[Estimator](
     __package__,
     {
-        "combined": "combined:Combined",
-        "least_squares": "least_squares:LeastSquares",
-        "marginal_weights": "least_squares:MarginalWeights",
-        "model": "model_estimators:ModelBased",
-        "pessimistic": "model_estimators:Pessimistic",
-        "fitted_q": "fitted_q:FittedQ",
-        "importance_sampling": "importance_sampling:ImportanceSampling",
-        "doubly_robust": "doubly_robust:DoublyRobust",
+        "combined": "estimators:Combined",
+        "least_squares": "estimators:LeastSquares",
+        "marginal_weights": "estimators:MarginalWeights",
+        "model": "estimators:ModelBased",
+        "pessimistic": "estimators:Pessimistic",
+        "fitted_q": "estimators:FittedQ",
+        "importance_sampling": "estimators:ImportanceSampling",
+        "doubly_robust": "estimators:DoublyRobust",
     },
 )

@@ -15,11 +15,11 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.representation import Representation
 from offline_lowrank.ope.assessment import Assessment, ByKnownMDP, ByRollouts, Value, assess_episodes
 from offline_lowrank.ope.combined import combined
-from offline_lowrank.ope.confounding import SAW_MORE, confounding
+from offline_lowrank.ope.ensemble import with_best_estimator
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.model_assessment import ByModel
 from offline_lowrank.ope.policy_on_states import OnStates
-from offline_lowrank.ope.simulated_return import with_best_estimator
+from offline_lowrank.ope.stabilised_weights import SAW_MORE, confounding
 from offline_lowrank.policies.learned import Mixture
 from offline_lowrank.policies.protocol import Policy, uniform_policy
 from offline_lowrank.results import policies

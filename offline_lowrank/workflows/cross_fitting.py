@@ -1,6 +1,7 @@
 """Valuing a learned policy with no environment, on episodes that it was not fitted on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.models.tabular import is_finite
-from offline_lowrank.ope.assessment import Assessment, Value
+from offline_lowrank.ope.assessment import Value
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.logs import Logs, Target, some_episodes
 from offline_lowrank.ope.paired import Paired, as_paired, pooled
@@ -27,17 +28,65 @@ _ENCODER = "The encoder was fitted to all the episodes, so none is left to judge
 
 
 @dataclass(frozen=True, eq=False)
-class _Half:
-    """Some episodes, and what they say of the policy that the `others` gave and of the `saved` one."""
+class Half:
+    """The `logs` of the `rows` that a mask marks, and the `policy` on states that the other rows gave."""
 
-    episodes: Array
+    rows: Array
     logs: Logs
-    others: Value
-    saved: Value
+    policy: Policy
 
 
-def cross_fitted(saved: Policy, assessment: Assessment, assessor: Assessor, config: Config) -> Assessment:
-    """The assessment, with the value of the policies that the learner gives for each half of the episodes.
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """The learner's refits, each with the half of the `whole` log that judges it."""
+
+    whole: Logs
+    halves: tuple[Half, ...]
+    why_no_interval: str | None
+
+    def with_rewards(self, rewards: Array) -> "CrossFit":
+        """For another outcome of the whole log's rows, such as a cost."""
+        halves = tuple(replace(half, logs=half.logs.with_rewards(rewards[half.rows])) for half in self.halves)
+        return replace(self, whole=self.whole.with_rewards(rewards), halves=halves)
+
+    def value(self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None = None) -> Value:
+        """Of the `saved` policy on states. If that was made from the learned one, `derive` does the same to a refit."""
+        refits = [derive(half.policy) if derive else half.policy for half in self.halves]
+        others, own = (
+            [
+                combined(Target("the learned policy", policy, half.logs), unsupported)
+                for policy, half in zip(policies, self.halves, strict=True)
+            ]
+            for policies in (refits, [saved] * len(refits))
+        )
+        plain = self._pooled([each.undiscounted for each in others], [each.undiscounted for each in own], 1.0)
+        rate = self.whole.gamma
+        discounted = self._pooled([each.discounted for each in others], [each.discounted for each in own], rate)
+        # Of two estimators, least squares assumes more, and sorts last.
+        return Value("estimated", plain, discounted, estimator=max(str(each.estimator) for each in others))
+
+    def _pooled(
+        self, others: list[Estimate | Unknown], own: list[Estimate | Unknown], gamma: float
+    ) -> Paired | Unknown:
+        """The saved policy's estimates on its `own` rows are no evidence for it, so they only widen the interval."""
+        if unknown := [each for each in others + own if isinstance(each, Unknown)]:
+            return unknown[0]
+        data = self.whole.data
+        episodes = [np.unique(data.episode_ids[half.rows]) for half in self.halves]
+        parts = [[as_paired(each) for each in side if isinstance(each, Estimate)] for side in (others, own)]
+        value, saved = (pooled(side, episodes, data, data.episodes) for side in parts)
+        if len(self.halves) > 1:
+            logged = [half.logs.returns(gamma) for half in self.halves]
+            gains = [part - mean if mean else part for part, mean in zip(parts[0], logged, strict=True)]
+            value = value.widened(_CORRELATION / 2 * math.sqrt(math.prod(gain.variance or 0 for gain in gains)))
+        below = (value.mean - value.below) - (saved.mean - saved.below)
+        above = (saved.mean + saved.above) - (value.mean + value.above)
+        why = self.why_no_interval or value.why_no_interval or saved.why_no_interval
+        return replace(value, why_no_interval=why).widened(below=max(below, 0), above=max(above, 0))
+
+
+def cross_fitted(assessor: Assessor, config: Config) -> CrossFit | Unknown:
+    """Fit the learner again to each half of the episodes. From then on the assessor estimates every policy's value.
 
     An ensemble's error is mostly not the data's chance, so there one half is judged, and its ensemble serves the
     comparators too.
@@ -45,26 +94,17 @@ def cross_fitted(saved: Policy, assessment: Assessment, assessor: Assessor, conf
     whole = assessor.logs
     first = whole.folds(2) == 0
     if min(len(np.unique(whole.data.episode_ids[rows])) for rows in (first, ~first)) < MIN_EPISODES:
-        why = f"Under {2 * MIN_EPISODES} episodes are too few to set some aside and judge the policy on them."
-        return replace(assessment, why_no_value=f"{assessor.task.why_no_value} {why}")
+        return Unknown(f"Under {2 * MIN_EPISODES} episodes are too few to set some aside and judge the policy on them.")
     if not is_finite(whole.data) and whole.data.episodes < _FEW_EPISODES and len(whole.data) < _FEW_ROWS:
-        why = f"Under {_FEW_EPISODES} short episodes are too few to fit networks on some and judge them on the others."
-        return replace(assessment, why_no_value=f"{assessor.task.why_no_value} {why}")
-    halves, unsupported = [], assessor.unsupported(assessment)
+        return Unknown(
+            f"Under {_FEW_EPISODES} short episodes are too few to fit networks on some and judge them on the others."
+        )
+    halves = []
     for rows in (first,) if whole.by_ensemble else (first, ~first):
         policy, model = _refitted(~rows, assessor, config)
-        logs = whole.part(rows, model)
-        values = (
-            combined(Target("the learned policy", each, logs), unsupported)
-            for each in (policy, assessor.on_states(saved))
-        )
-        halves.append(_Half(np.unique(whole.data.episode_ids[rows]), logs, *values))
+        halves.append(Half(rows, whole.part(rows, model), policy))
     assessor.logs, assessor.estimates = halves[0].logs if whole.by_ensemble else whole, True
-    why_not = _ENCODER if assessor.preprocessed.preprocessor.embedding else None
-    plain, discounted = (_over_halves(halves, whole, gamma, why_not) for gamma in (1.0, whole.gamma))
-    # Of two estimators, least squares assumes more, and sorts last.
-    estimator = max(str(half.others.estimator) for half in halves)
-    return replace(assessment, value=Value("estimated", plain, discounted, estimator=estimator))
+    return CrossFit(whole, tuple(halves), _ENCODER if assessor.preprocessed.preprocessor.embedding else None)
 
 
 def _refitted(rows: Array, assessor: Assessor, config: Config) -> tuple[Policy, Model | None]:
@@ -75,26 +115,3 @@ def _refitted(rows: Array, assessor: Assessor, config: Config) -> tuple[Policy, 
     if not learner.takes_states:
         return assessor.on_states(fit.policy.adapted(states.logged)), None
     return fit.policy, fit.representation.selection.model if fit.representation else None
-
-
-def _over_halves(halves: list[_Half], whole: Logs, gamma: float, why_no_interval: str | None) -> Paired | Unknown:
-    """The saved policy's estimate on its own rows is no evidence for it, so that only ever widens the interval."""
-    found = [
-        [value.undiscounted if gamma == 1 else value.discounted for value in (half.others, half.saved)]
-        for half in halves
-    ]
-    if unknown := [each for pair in found for each in pair if isinstance(each, Unknown)]:
-        return unknown[0]
-    episodes, count = [half.episodes for half in halves], whole.data.episodes
-    parts = [[as_paired(each) for each in side if isinstance(each, Estimate)] for side in zip(*found, strict=True)]
-    value, saved = (pooled(side, episodes, whole.data, count) for side in parts)
-    if len(halves) > 1:
-        logged = [half.logs.returns(gamma) for half in halves]
-        gains = [part if isinstance(own, Unknown) else part - own for part, own in zip(parts[0], logged, strict=True)]
-        value = value.widened(_CORRELATION / 2 * math.sqrt(math.prod(gain.variance or 0 for gain in gains)))
-    below, above = (
-        (value.mean - value.below) - (saved.mean - saved.below),
-        (saved.mean + saved.above) - (value.mean + value.above),
-    )
-    why = why_no_interval or value.why_no_interval or saved.why_no_interval
-    return replace(value, why_no_interval=why).widened(below=max(below, 0), above=max(above, 0))

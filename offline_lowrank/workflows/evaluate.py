@@ -14,9 +14,8 @@ from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.data.transitions import Transitions, fingerprint
 from offline_lowrank.errors import InputError
 from offline_lowrank.ope.assessment import Assessment, Value
-from offline_lowrank.ope.combined import Combined, evaluated
-from offline_lowrank.ope.confounding import confounding
-from offline_lowrank.ope.importance_weights import importance_weights
+from offline_lowrank.ope.estimators import Combined, evaluated
+from offline_lowrank.ope.importance_sampling import importance_weights
 from offline_lowrank.ope.paired import as_paired, expected_error
 from offline_lowrank.ope.policy_choice import (
     Contender,
@@ -28,6 +27,7 @@ from offline_lowrank.ope.policy_choice import (
 )
 from offline_lowrank.ope.protocol import Evaluation
 from offline_lowrank.ope.registry import ESTIMATORS
+from offline_lowrank.ope.stabilised_weights import confounding
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.policies.origin import LearnedFrom, learned_from
 from offline_lowrank.policies.protocol import Policy

@@ -20,7 +20,7 @@ from offline_lowrank.policies.table_use import table_use
 from offline_lowrank.results.fitting import PenaltyUsed, PenaltyVariant
 from offline_lowrank.results.kinds import RunCoverage, RunFields
 from offline_lowrank.results.record import fields_of
-from offline_lowrank.unknown import known
+from offline_lowrank.unknown import Unknown, known
 from offline_lowrank.workflows.advice import advice
 from offline_lowrank.workflows.assessor import Assessor
 from offline_lowrank.workflows.cross_fitting import cross_fitted
@@ -46,8 +46,11 @@ def learn_and_assess(task: Task, config: Config) -> Outcome:
     # Where the learner fitted no representation, one is fitted for coverage alone, and its time does not count.
     assessor = Assessor(task, states, fit.representation or represent(states.data, config), config)
     ours = assessor.assess("the learned policy", fit.policy)
-    if not assessor.knows_values:
-        ours = cross_fitted(fit.policy, ours, assessor, config)
+    cross_fit = None if assessor.knows_values else cross_fitted(assessor, config)
+    if isinstance(cross_fit, Unknown):
+        ours = replace(ours, why_no_value=f"{task.why_no_value} {cross_fit.reason}")
+    elif cross_fit:
+        ours = replace(ours, value=cross_fit.value(assessor.on_states(fit.policy), assessor.unsupported(ours)))
     own, comparators = (
         learned(fit, ours, assessor.recorder, config),
         assessor.comparators(assessor.recorder.value_of(ours)),

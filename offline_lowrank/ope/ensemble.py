@@ -8,7 +8,7 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.horizon import MOST_ROLLED_STEPS, discounted_steps, steps_until
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.ope.linear_backups import SHORT_HORIZON
+from offline_lowrank.ope.fitted_q.linear import SHORT_HORIZON
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired
 

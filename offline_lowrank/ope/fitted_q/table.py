@@ -6,8 +6,8 @@ from scipy import sparse
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.pairs import PairCounts
+from offline_lowrank.ope.fitted_q.protocol import Backups, Solution
 from offline_lowrank.ope.paired import from_influence
-from offline_lowrank.ope.q_backups import Backups, Solution
 
 MOST_VALUES = 50_000_000
 """The most states times steps whose values are held."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from offline_lowrank.arrays import Array, at_most
 from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.ope.fitted_q.features import Basis
+from offline_lowrank.ope.fitted_q.protocol import Backups, Solution
 from offline_lowrank.ope.paired import from_influence
-from offline_lowrank.ope.q_backups import Backups, Solution
-from offline_lowrank.ope.q_features import Basis
 from offline_lowrank.policies.protocol import Policy
 
 SHORT_HORIZON = 32
