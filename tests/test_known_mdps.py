@@ -27,7 +27,11 @@ def test_each_environment_passes_gymnasium_s_checker(name):
 def test_exact_values_agree_with_the_environment_s_own_episodes(name):
     mdp = open_simulator(EnvSpec(name, step_limit=30)).mdp
     data = collect(name, ["optimal"], env_kwargs={"max_episode_steps": 30}, epsilon=0.2, episodes=400)
-    exact, returns = mdp.value(0.8 * mdp.best_policy() + 0.2 * mdp.uniform_policy(), 0.95), data.returns(0.95)
+    uniform = mdp.uniform_policy()
+    if name == TAXI:  # whose random actions are among those that it allows
+        allowed = np.array(list(map(gym.make(name).unwrapped.action_mask, range(500))))
+        uniform = allowed / allowed.sum(axis=1, keepdims=True)
+    exact, returns = mdp.value(0.8 * mdp.best_policy() + 0.2 * uniform, 0.95), data.returns(0.95)
     assert returns.mean() == pytest.approx(exact, abs=4 * returns.std() / 20)
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from offline_lowrank.algorithms.protocol import Config
-from offline_lowrank.arrays import at_most
+from offline_lowrank.arrays import Array, at_most
 from offline_lowrank.data.cycles import cycles_are_wasted
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.masks import mask_code
+from offline_lowrank.data.transitions import Transitions, usable_mask
 from offline_lowrank.errors import InputError
 from offline_lowrank.models.history_choice import chosen_history
 from offline_lowrank.policies.preprocessing import Preprocessor
@@ -39,10 +40,13 @@ def preprocess(data: Transitions, config: Config) -> Preprocessed:
 
         steps = replace(steps, embedding=EmbeddingFit(states, extractors, config).fit())
         states = steps.with_embedding(states)
+    if (masks := usable_mask(data)) is not None:
+        steps = replace(steps, mask_code=_mask_code(masks, data))
+        states = steps.with_masks(states)
     history, suggested = _asked_history(config), None
     if config.history == "auto" and _takes_states(config):
         history, suggested = chosen_history(states, config)
-    tabu = bool(extractors) and history == 1 and cycles_are_wasted(steps.with_choices(data))
+    tabu = bool(extractors) and history == 1 and masks is None and cycles_are_wasted(steps.with_choices(data))
     states = (steps := replace(steps, history=history, tabu=tabu)).with_history(states)
     return Preprocessed(steps, data, states, time.perf_counter() - started, suggested)
 
@@ -59,8 +63,19 @@ def outline(data: Transitions, config: Config) -> Transitions:
             f"The {config.model_name} model reads observations as they are, and cannot read {data.observation_space}. "
             "Choose auto or gaussian, which learn an encoder for them."
         )
+    if (masks := usable_mask(data)) is not None:
+        steps = replace(steps, mask_code=_mask_code(masks, data))
     outlined.observation_space = steps.state_space
     return outlined
+
+
+def _mask_code(masks: Array, data: Transitions) -> Array:
+    """A finite observation that always allows the same actions needs no code, and so stays finite."""
+    if data.observation_space.count:
+        _, firsts, states = np.unique(data.observations, return_index=True, return_inverse=True)
+        if (masks[firsts][states] == masks).all():
+            return np.zeros((masks.shape[1], 0), np.float32)
+    return mask_code(masks)
 
 
 def _asked_history(config: Config) -> int:

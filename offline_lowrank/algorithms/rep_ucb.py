@@ -81,7 +81,7 @@ def roll_in(
     """
     lengths, uniform = rng.geometric(1 - gamma, episodes) - 1, named_policy("uniform", simulator, rng)
 
-    def controller(numbers: Array, steps: Array, observations: Array) -> tuple[Array, Array]:
+    def controller(numbers: Array, steps: Array, observations: Array, masks: Array | None) -> tuple[Array, Array]:
         rolling = steps < lengths[numbers]
         actions = np.where(rolling, act(policy, observations, simulator.action_space), uniform(observations))
         return actions, steps > lengths[numbers]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -63,6 +64,7 @@ def collect(
         form = writers.format_of(path, None)
         check_writable(path.parent)
     simulator, rng = open_simulator(spec_of(None, env, env_kwargs)), np.random.default_rng(seed)
+    simulator = replace(simulator, reads_masks=True)
     members: list[Policy] = []
     shares: list[float] = []
     for (name, each), weight in zip(given, weights, strict=True):

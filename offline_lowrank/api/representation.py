@@ -25,6 +25,7 @@ class Representation:
 
     Its methods take batches in the data's own units. With a `history` above 1 they take windows instead, of shape
     (rows, steps, ...) with the oldest step first. A window of fewer steps stands for the start of an episode.
+    If the data had an `action_mask`, they take that too.
     """
 
     model: str
@@ -45,19 +46,21 @@ class Representation:
     def history(self) -> int:
         return self._steps.history
 
-    def features(self, observations: Any, actions: Any) -> Array:
+    def features(self, observations: Any, actions: Any, action_mask: Any = None) -> Array:
         """φ̂: (rows, rank). A finite model gives zeros for a pair that was never logged."""
-        return np.concatenate([self._predictor.features(*part) for part in self._blocks(observations, actions)])
+        return np.concatenate(
+            [self._predictor.features(*part) for part in self._blocks(observations, actions, action_mask)]
+        )
 
-    def width(self, observations: Any, actions: Any) -> Array:
+    def width(self, observations: Any, actions: Any, action_mask: Any = None) -> Array:
         """√(φ̂ᵀΣ̂⁻¹φ̂): (rows,). A pair whose φ̂ is not known has the width of a new direction, 1 / √`ridge`."""
-        return np.concatenate([self._width(*part) for part in self._blocks(observations, actions)])
+        return np.concatenate([self._width(*part) for part in self._blocks(observations, actions, action_mask)])
 
-    def predict(self, observations: Any, actions: Any) -> Forecast:
+    def predict(self, observations: Any, actions: Any, action_mask: Any = None) -> Forecast:
         """Images, grids and text are not predicted, so with those `next_observations` is None."""
-        parts = [self._forecast(*part) for part in self._blocks(observations, actions)]
+        parts = [self._forecast(*part) for part in self._blocks(observations, actions, action_mask)]
         successors, rewards, terminations = map(np.concatenate, zip(*parts, strict=True))
-        newest = None if self._steps.embedding else successors[:, : self._steps.step_space.width]
+        newest = None if self._steps.embedding else successors[:, : self._steps.embedded_space.width]
         return Forecast(newest, rewards, terminations)
 
     def save(self, path: Location) -> None:
@@ -80,11 +83,11 @@ class Representation:
         known = np.where(self._predictor.unknown(states, actions), np.float32("nan"), np.float32(1))
         return Forecast(*((part.T * known).T for part in self._predictor.predict(states, actions)))
 
-    def _blocks(self, observations: Any, actions: Any) -> list[tuple[Array, Array]]:
-        states, choices = (self._inputs if self.history == 1 else self._windows)(observations, actions)
+    def _blocks(self, observations: Any, actions: Any, mask: Any) -> list[tuple[Array, Array]]:
+        states, choices = (self._inputs if self.history == 1 else self._windows)(observations, actions, mask)
         return [(states[rows], choices[rows]) for rows in blocks(len(choices))]
 
-    def _inputs(self, observations: Any, actions: Any) -> tuple[Array, Array]:
+    def _inputs(self, observations: Any, actions: Any, mask: Any) -> tuple[Array, Array]:
         steps, space = self._steps, self._steps.observation_space
         flat = flat_observations(observations, space.compact if steps.embedding else space, self._names)
         try:
@@ -95,9 +98,9 @@ class Representation:
             raise InputError(f"Give one or more observations, and as many actions, not {len(flat)} and {len(actions)}.")
         if not np.isfinite(actions).all():
             raise InputError("The actions hold a NaN or infinite value.")
-        return steps.embedded(flat), steps.choices(actions)
+        return steps.coded(steps.embedded(flat), mask), steps.choices(actions)
 
-    def _windows(self, observations: Any, actions: Any) -> tuple[Array, Array]:
+    def _windows(self, observations: Any, actions: Any, mask: Any) -> tuple[Array, Array]:
         steps, observations, actions = self._steps, as_array(observations), as_array(actions, "the actions")
         if observations.ndim < 3 - bool(steps.observation_space.count) or observations.shape[:2] != actions.shape[:2]:
             raise InputError(
@@ -105,7 +108,8 @@ class Representation:
                 f"of shape (rows, steps, ...), as from data.sampler().windows(rows, {self.history})."
             )
         rows, length = observations.shape[:2]
-        seen, choices = self._inputs(*(part.reshape(-1, *part.shape[2:]) for part in (observations, actions)))
+        observations, actions = (part.reshape(-1, *part.shape[2:]) for part in (observations, actions))
+        seen, choices = self._inputs(observations, actions, None if mask is None else np.concatenate(mask))
         seen = steps.step_space.vectors(seen).reshape(rows, length, -1)
         taken = steps.choice_space.vectors(choices).reshape(rows, length, -1)
         earlier = [length - 1 - lag for lag in range(self.history)]

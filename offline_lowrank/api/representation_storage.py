@@ -42,10 +42,7 @@ def write(representation: Parts, path: Path) -> None:
     steps, predictor = representation.steps, representation.predictor
     tensors = {f"model.{name}": values for name, values in predictor.tensors().items()}
     tensors["covariance"] = representation.covariance
-    if steps.embedding:
-        tensors |= {f"embedding.{name}": values for name, values in steps.embedding.tensors().items()}
-    if steps.combinations is not None:
-        tensors["combinations"] = steps.combinations
+    tensors |= steps.tensors()
     tensors = {name: np.array(values, order="C") for name, values in tensors.items()}
     fields = {
         "format_version": FORMAT_VERSION,
@@ -79,7 +76,9 @@ def read(path: Path) -> Parts:
         observed, acted = parse_space(fields["observation_space"]), parse_space(fields["action_space"])
         kinds = fields["extractors"]
         embedding = saved_embedding(observed, kinds, within(tensors, "embedding.")) if kinds else None
-        steps = Preprocessor(observed, acted, embedding, history, tensors.get("combinations"))
+        steps = Preprocessor(
+            observed, acted, embedding, history, tensors.get("combinations"), mask_code=tensors.get("mask_code")
+        )
         predictor = _predictor(fields["kind"], steps, within(tensors, "model."))
         names = stored_names(fields["observation_names"], f"The observation_names in {path}")
         return Parts(fields["model"], tensors["covariance"], float(fields["ridge"]), steps, predictor, names)

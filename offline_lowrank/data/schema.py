@@ -71,13 +71,15 @@ class Column:
 class Schema:
     """The `features` and the `actions` in the order of a flat batch, and the table's columns by role.
 
-    `left_out` has each other column, with the reason.
+    `left_out` has each other column, with the reason. The `levels` of the `allowed` column are the actions. Its kind is
+    `label` if it lists them, and `flag` if it holds masks, which have its `shape`.
     """
 
     features: tuple[Column, ...]
     actions: tuple[Column, ...]
     roles: Mapping[str, Sequence[str]]
     left_out: Mapping[str, str] = field(default_factory=dict)
+    allowed: Column | None = None
 
     @property
     def recodes(self) -> bool:
@@ -90,7 +92,9 @@ class Schema:
     @property
     def format_version(self) -> int:
         """The first version of a saved policy, or of a converted dataset's manifest, that can hold it."""
-        return 3 if any(column.kind == "quantity" for column in self.actions) else 2 if self.recodes else 1
+        if self.allowed or any(column.kind == "quantity" for column in self.actions):
+            return 3
+        return 2 if self.recodes else 1
 
     def feature_cells(self, observations: Array) -> dict[str, Any]:
         """Each feature's cells, from a flat batch."""
@@ -116,21 +120,17 @@ class Schema:
 
     def fields(self) -> dict[str, Any]:
         """The schema as JSON fields, which `parse_schema` reads."""
-        described = {
-            part: [
-                {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(column).items()}
-                for column in getattr(self, part)
-            ]
-            for part in ("features", "actions")
-        }
+        described = {part: list(map(_fields, getattr(self, part))) for part in ("features", "actions")}
+        allowed = {"allowed": _fields(self.allowed)} if self.allowed else {}
         roles = {role: list(names) for role, names in self.roles.items()}
-        return {"roles": roles, **described, "left_out": dict(self.left_out)}
+        return {"roles": roles, **described, "left_out": dict(self.left_out), **allowed}
 
 
 def parse_schema(fields: Mapping[str, Any]) -> Schema:
     features, actions = (tuple(map(_column, fields[part])) for part in ("features", "actions"))
     roles = {str(role): list(map(str, names)) for role, names in fields["roles"].items()}
-    return Schema(features, actions, roles, {str(name): str(why) for name, why in fields.get("left_out", {}).items()})
+    left_out = {str(name): str(why) for name, why in fields.get("left_out", {}).items()}
+    return Schema(features, actions, roles, left_out, _column(fields["allowed"]) if fields.get("allowed") else None)
 
 
 def one_column_each(flat: Array, space: Space) -> Array:
@@ -139,6 +139,10 @@ def one_column_each(flat: Array, space: Space) -> Array:
         leaves = (leaf for _, leaf in space.leaves())
         flat = np.column_stack([leaf.from_vectors(own) for leaf, own in zip(leaves, space.pieces(flat), strict=True)])
     return flat.reshape(len(flat), -1)
+
+
+def _fields(column: Column) -> dict[str, Any]:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(column).items()}
 
 
 def _column(fields: Mapping[str, Any]) -> Column:

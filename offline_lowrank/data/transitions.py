@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from offline_lowrank.arrays import Array, blocks
 from offline_lowrank.data.checks.precision import check_conversion, check_kept_apart
+from offline_lowrank.data.masks import MASK, StateMasks, checked_mask, observed_mask
 from offline_lowrank.data.normalisers import Normaliser, bounds_normaliser, standardiser
 from offline_lowrank.data.origin import Origin
 from offline_lowrank.data.sampling import Sampler
@@ -19,6 +20,7 @@ from offline_lowrank.data.schema import one_column_each
 from offline_lowrank.errors import InputError
 from offline_lowrank.registry import check_choice
 from offline_lowrank.spaces.box import Box
+from offline_lowrank.spaces.discrete import Discrete
 from offline_lowrank.spaces.parsing import infer_space
 from offline_lowrank.spaces.protocol import Space
 
@@ -32,6 +34,8 @@ COLUMNS = (
     "episode_ids",
     "next_known",
 )
+EXTRAS = ("action_log_probs", MASK, "costs")
+"""The columns that a dataset may lack."""
 
 
 class Transitions:
@@ -40,6 +44,8 @@ class Transitions:
     An episode ends at a terminal, at a timeout, or where `episode_ids` changes. Without `next_observations`,
     a row's successor is the next row of its episode. Where `next_known` is false, `next_observations` repeats
     the observation and no transition model is fitted to it. The arrays passed in are never changed.
+
+    `action_mask` (rows, actions) says which discrete actions each row allowed. `costs` are what a budget caps.
     """
 
     observations: Array
@@ -51,6 +57,9 @@ class Transitions:
     episode_ids: Array
     next_known: Array
     action_log_probs: Array | None
+    action_mask: Array | None
+    costs: Array | None
+    _state_masks: StateMasks | None = None
 
     def __init__(
         self,
@@ -64,6 +73,8 @@ class Transitions:
         next_known: ArrayLike | None = None,
         *,
         action_log_probs: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
         observation_names: Sequence[str] | None = None,
         action_names: Sequence[str] | None = None,
         _spaces: Sequence[Space] = (),
@@ -73,11 +84,14 @@ class Transitions:
         if (labels := _labels(observations)) and sorted(labels) == sorted(_labels(next_observations) or ()):
             next_observations = cast(Any, next_observations)[labels]
         given = (observations, actions, rewards, next_observations, terminals, timeouts, episode_ids, next_known)
-        columns = _checked_columns(dict(zip(COLUMNS, given, strict=True), action_log_probs=action_log_probs))
+        extras = (action_log_probs, action_mask, costs)
+        columns = _checked_columns(dict(zip(COLUMNS + EXTRAS, given + extras, strict=True)))
         self.rewards = _single(columns, "rewards").astype(np.float64, copy=False)
         self.terminals = _flags(columns, "terminals", default=False)
         self.timeouts = _flags(columns, "timeouts", default=False)
         self.action_log_probs = _single(columns, "action_log_probs") if action_log_probs is not None else None
+        self.costs = _single(columns, "costs").astype(np.float64, copy=False) if costs is not None else None
+        self.action_mask = columns.get(MASK)
 
         last = self.terminals | self.timeouts
         if episode_ids is not None:
@@ -114,9 +128,7 @@ class Transitions:
         self.spaces_declared = bool(_spaces)
         self.observation_names = _names(observation_names, self.observations, "observation_names")
         self.action_names = _names(action_names, self.actions, "action_names")
-        self._set_spaces(
-            *_spaces or (infer_space(self.observations, self.next_observations), infer_space(self.actions))
-        )
+        self._set_spaces(*_spaces or (infer_space(self.observations, self.next_observations), self._inferred_actions()))
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -202,8 +214,12 @@ class Transitions:
         return standardiser(getattr(self, of))
 
     def _columns(self) -> dict[str, Array]:
-        names = COLUMNS if self.action_log_probs is None else (*COLUMNS, "action_log_probs")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in COLUMNS} | extra_columns(self)
+
+    def _inferred_actions(self) -> Space:
+        """A mask also has flags for the last actions, which may never have been taken."""
+        space, mask = infer_space(self.actions), self.action_mask
+        return Discrete(mask[0].size) if mask is not None and 0 < space.count < mask[0].size else space
 
     def _set_spaces(self, observation_space: Space, action_space: Space) -> None:
         self.observation_space, self.action_space = observation_space, action_space
@@ -217,6 +233,47 @@ class Transitions:
                 setattr(self, name, space.flatten(getattr(self, name)))
             except InputError as error:
                 raise InputError(f"{name}: {error}.") from None
+        if self.action_mask is None and action_space.count:
+            self.action_mask = observed_mask(observation_space, self.observations)
+        if self.action_mask is not None:
+            if not action_space.count:
+                raise InputError(
+                    f"An {MASK} is for one discrete action, and the actions are {action_space}. "
+                    "Store them as integers, or leave the mask out with --column ignore=NAME."
+                )
+            self.action_mask = checked_mask(self.action_mask, len(self), action_space.count)
+
+
+def extra_columns(data: Transitions) -> dict[str, Array]:
+    """Those of `EXTRAS` that the data has."""
+    return {name: values for name in EXTRAS if (values := getattr(data, name)) is not None}
+
+
+def took_allowed(data: Transitions) -> Array:
+    """Whether each row's action is one that it allowed."""
+    if data.action_mask is None:
+        return np.ones(len(data), bool)
+    return data.action_mask[np.arange(len(data)), data.action_space.index(data.actions)]
+
+
+def usable_mask(data: Transitions) -> Array | None:
+    """The data's mask, in which a row that allows nothing allows the action that it took."""
+    if (mask := data.action_mask) is not None and len(empty := np.flatnonzero(~mask.any(axis=1))):
+        mask = mask.copy()
+        mask[empty, data.action_space.index(data.actions[empty])] = True
+    return mask
+
+
+def state_masks(data: Transitions) -> StateMasks | None:
+    """For data that has been preprocessed, and has masks: from any batch of its states to their allowed actions."""
+    return data._state_masks
+
+
+def with_rewards(data: Transitions, rewards: Array) -> Transitions:
+    """The same rows with other rewards, and no costs."""
+    changed = copy.copy(data)
+    changed.rewards, changed.costs = rewards, None
+    return changed
 
 
 def with_spaces(data: Transitions, observation_space: Space, action_space: Space) -> Transitions:
@@ -252,11 +309,13 @@ def check_column_order(theirs: Sequence[str] | None, ours: Sequence[str] | None,
 
 def some_rows(data: Transitions, rows: Array) -> Transitions:
     """These rows, in this order. An episode also ends where they skip."""
-    columns = {name: getattr(data, name)[rows] for name in COLUMNS}
+    columns: dict[str, Any] = {name: values[rows] for name, values in data._columns().items()}
     columns["episode_ids"] = np.cumsum(
         (np.diff(rows, prepend=0) != 1) | (np.diff(columns["episode_ids"], prepend=0) != 0)
     )
-    return Transitions(**columns, _spaces=(data.observation_space, data.action_space))
+    part = Transitions(**columns, _spaces=(data.observation_space, data.action_space))
+    part._state_masks = data._state_masks
+    return part
 
 
 def joined(parts: Sequence[Transitions]) -> Transitions:
@@ -286,7 +345,7 @@ def constant_columns(data: Transitions) -> Array:
 def fingerprint(data: Transitions) -> str:
     """SHA-256 of the rows, whatever file held them."""
     digest = hashlib.sha256()
-    for name in COLUMNS:
+    for name in COLUMNS if data.action_mask is None else (*COLUMNS, MASK):
         digest.update(np.ascontiguousarray(getattr(data, name)).data)
     return digest.hexdigest()
 

@@ -20,7 +20,7 @@ from offline_lowrank.data.origin import WRAPPERS, EnvSpec
 from offline_lowrank.data.sources import d4rl
 from offline_lowrank.data.sources.minari.in_hdf5 import FILE
 from offline_lowrank.data.sources.minari.reader import METADATA
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.transitions import Transitions, extra_columns
 from offline_lowrank.errors import InputError
 
 _SUFFIXES = {".hdf5": "d4rl", ".h5": "d4rl", ".parquet": "parquet"}
@@ -60,7 +60,7 @@ def file_bytes(data: Transitions, form: str) -> bytes:
 def _write_d4rl(data: Transitions, path: Path) -> list[str]:
     last = _last_rows(data)
     columns = {key: getattr(data, key) for key in ("observations", "actions", "rewards", "terminals", "timeouts")}
-    columns |= {f"infos/{key}": values for key, values in _extras(data).items()}
+    columns |= {key if key == "costs" else f"infos/{key}": values for key, values in _extras(data).items()}  # as DSRL
     losses = _flat_losses(data, "D4RL's layout")
     # Leaving successors out, as most D4RL files do, says just which are unknown.
     if (
@@ -195,8 +195,7 @@ def _last_rows(data: Transitions) -> Array:
 
 
 def _extras(data: Transitions) -> dict[str, Array]:
-    extras = {} if data.next_known.all() else {"next_known": data.next_known}
-    return extras if data.action_log_probs is None else extras | {"action_log_probs": data.action_log_probs}
+    return ({} if data.next_known.all() else {"next_known": data.next_known}) | extra_columns(data)
 
 
 def _flat_losses(data: Transitions, form: str) -> list[str]:

@@ -9,7 +9,7 @@ from offline_lowrank.arrays import Array, blocks
 from offline_lowrank.context import Progress, silent
 from offline_lowrank.data.catalogue.published import published_references
 from offline_lowrank.data.origin import Origin
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.transitions import Transitions, took_allowed
 from offline_lowrank.envs import known
 from offline_lowrank.envs.registered import KnownEnv
 from offline_lowrank.envs.rollouts import act_by_member, check_runnable, run_episodes
@@ -47,10 +47,10 @@ def collect(
     noisy = behaviour.epsilon > 0 or behaviour.uniform_at is not None
     uniform = named_policy("uniform", simulator, rng) if noisy else None
 
-    def controller(numbers: Array, steps: Array, observations: Array) -> tuple[Array, Array]:
-        actions = act_by_member(behaviour.policies, members[numbers], observations, simulator).copy()
+    def controller(numbers: Array, steps: Array, observations: Array, masks: Array | None) -> tuple[Array, Array]:
+        actions = act_by_member(behaviour.policies, members[numbers], observations, masks, simulator).copy()
         if uniform and (swapped := rng.random(len(steps)) < behaviour.noise_at(steps)).any():
-            actions[swapped] = uniform(observations[swapped])
+            actions[swapped] = uniform.within(None if masks is None else masks[swapped])(observations[swapped])
         return actions, np.zeros(len(steps), bool)
 
     data = run_episodes(controller, behaviour.policies, simulator, episodes, seed, progress, "Collecting episodes")
@@ -84,16 +84,19 @@ def named_policy(name: str, simulator: Simulator, rng: np.random.Generator) -> P
 
 def _log_probs(behaviour: Behaviour, members: Array, data: Transitions) -> Array | None:
     space, noise, log_probs = data.action_space, behaviour.noise_at(data.steps()), np.empty(len(data))
+    allowed = took_allowed(data)
     for member, policy in enumerate(behaviour.policies):
         own = np.flatnonzero(members == member)
         for rows in (own[block] for block in blocks(len(own))):
             observations, actions = data.observations[rows], data.actions[rows]
+            masks = None if data.action_mask is None else data.action_mask[rows]
             if policy.has_memory:
                 return None
             if space.count:
-                table, exact = action_probabilities(policy, observations, space, _DRAWS)
+                table, exact = action_probabilities(policy.within(masks), observations, space, _DRAWS)
                 chances = table[np.arange(len(rows)), space.index(actions)]
-                chances = (1 - noise[rows]) * chances + noise[rows] / space.count
+                uniform = 1 / space.count if masks is None else allowed[rows] / masks.sum(axis=1)
+                chances = (1 - noise[rows]) * chances + noise[rows] * uniform
                 found = np.log(chances) if exact and chances.all() else None
             else:
                 found = None if noise.any() else policy.log_densities(observations, actions)

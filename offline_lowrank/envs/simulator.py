@@ -41,6 +41,7 @@ class Simulator:
     mdp: FiniteMDP | None = None  # over its states, which its observations may hide
     padding: int = 0  # zeros added to each observation
     declares_limit: bool = True
+    reads_masks: bool = False  # of the allowed actions, where it gives them
 
     @property
     def exact(self) -> FiniteMDP | None:
@@ -122,7 +123,7 @@ def fit_to(data: Transitions, simulator: Simulator) -> tuple[Transitions, Simula
         raise InputError(f"{simulator.spec.id} does not fit the data: {error}") from None
     if data.observation_space.nested:  # its text may be declared with another length
         simulator = replace(simulator, observation_space=data.observation_space.whole)
-    return data, simulator
+    return data, replace(simulator, reads_masks=data.action_mask is not None)
 
 
 def _check_same_rewards(own: EnvSpec | None, given: EnvSpec) -> None:

@@ -40,7 +40,9 @@ class Latent(ModelFamily):
 
     @classmethod
     def competes(cls, data: Transitions) -> bool:
-        return bool(data.action_space.count) and not _mixes_flags_and_measurements(data.observations)
+        """Its plan has one action for each latent, whatever a row allows."""
+        unmasked = bool(data.action_space.count) and data.action_mask is None
+        return unmasked and not _mixes_flags_and_measurements(data.observations)
 
     def check(self, data: Transitions) -> None:
         self.check_finite_actions(data)

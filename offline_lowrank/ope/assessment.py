@@ -77,7 +77,7 @@ class ByRollouts:
         steps, stage = self.preprocessor, f"Running {name}"
         tally = SuccessTally(self.simulator.spec.id, self.episodes)
         logs = roll_out(policy, self.simulator, self.episodes, self.seed, self.progress, stage, steps.embedding, tally)
-        logs = steps.with_history(steps.with_choices(logs))
+        logs = steps.with_history(steps.with_masks(steps.with_choices(logs)))
         plain, discounted = sample_mean(returns := logs.returns()), sample_mean(logs.returns(self.gamma))
         value = Value("rollout", plain, discounted, returns, successes=tally.successes())
         return Assessment(logged_occupancy(logs, np.arange(len(logs)), self.gamma, "rollouts"), value)

@@ -28,6 +28,8 @@ _DOUBTS = {
 
 def combined(target: Target, unsupported: float) -> Value:
     """A policy's estimated value. `unsupported` is its share of steps outside the data, beyond the logging policy's."""
+    if why := target.why_barred:
+        return Value("estimated", Unknown(why), Unknown(why))
     logs, hidden = target.logs, target.logs.once(confounding)
     saw_more = bool(hidden and hidden.saw_more)
     if logs.by_ensemble and not saw_more:

@@ -83,7 +83,7 @@ class DoublyRobust(Estimator):
 def evaluated(evaluation: Evaluation) -> Value:
     """The combined estimate or, where there is none, the learned model's discounted return to rank the policy by."""
     value = combined(evaluation, evaluation.unsupported)
-    if isinstance(why := value.discounted, Unknown):
+    if isinstance(why := value.discounted, Unknown) and not evaluation.why_barred:
         guess = replace(as_paired(evaluation.in_model.value()), why_no_interval=why.reason)
         return Value("estimated", why, guess, estimator=ModelBased.name)
     return value

@@ -1,6 +1,5 @@
 """Logged episodes as evidence on policies, with the fits that policies and their estimators share."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,18 +7,22 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from offline_lowrank.arrays import Array
+from offline_lowrank.arrays import Array, at_most
 from offline_lowrank.context import Context
 from offline_lowrank.data.episodes import first_copies, scored_episodes
-from offline_lowrank.data.transitions import Transitions, some_rows
+from offline_lowrank.data.transitions import Transitions, some_rows, took_allowed, with_rewards
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.ope.logged_return import logged_return
 from offline_lowrank.ope.paired import Paired
-from offline_lowrank.policies.protocol import Policy, remembers
+from offline_lowrank.policies.protocol import Policy, action_probabilities, remembers
 from offline_lowrank.unknown import Unknown
 
 Shared = TypeVar("Shared")
 _CHANCE_STEPS = 4
+_MASK_ROWS, _ROUNDING = 20_000, 1e-6
+_BARRED = (
+    "The policy takes an action that is not allowed on {}% of the logged rows, and what would follow is not known."
+)
 _REMEMBERS = "The policy remembers earlier steps, so it cannot be asked about a logged one alone."
 
 
@@ -65,9 +68,7 @@ class Logs(Sharing):
 
     def with_rewards(self, rewards: Array) -> Self:
         """The same rows with another outcome, such as a cost, in the reward's place."""
-        data = copy.copy(self.data)
-        data.rewards = rewards.astype(float)
-        return replace(self, data=data)
+        return replace(self, data=with_rewards(self.data, rewards.astype(float)))
 
     def folds(self, count: int) -> Array:
         """Each row's fold. An episode's copies go with it."""
@@ -93,14 +94,25 @@ class Target(Sharing):
         self.name, self.policy, self.logs, self.data = name, policy, logs, logs.data
 
     @cached_property
+    def why_barred(self) -> str | None:
+        """Set if it breaks the mask of a row that the log itself kept to."""
+        data, policy = self.data, self.policy
+        if data.action_mask is None:
+            return None
+        rows = at_most(np.flatnonzero(took_allowed(data)), _MASK_ROWS, np.random.default_rng(0))
+        policy.reset()
+        chances = action_probabilities(policy, data.observations[rows], data.action_space, 1)[0]
+        share = float((chances * ~data.action_mask[rows]).sum()) / max(len(rows), 1)
+        return _BARRED.format(f"{100 * share:.3g}") if share > _ROUNDING else None
+
+    @cached_property
     def why_not_on_logs(self) -> str | None:
         return _REMEMBERS if remembers(self.policy, self.data.observations, self.data.action_space) else None
 
 
 def some_episodes(data: Transitions, rows: Array) -> Transitions:
-    """The whole episodes that `rows` marks, with their probabilities and their origin."""
+    """The whole episodes that `rows` marks, with their origin."""
     part = some_rows(data, np.flatnonzero(rows))
-    part.action_log_probs = None if data.action_log_probs is None else data.action_log_probs[rows]
     part.origin, part.observation_names, part.action_names = data.origin, data.observation_names, data.action_names
     part.spaces_declared = data.spaces_declared
     return part

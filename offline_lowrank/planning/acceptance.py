@@ -64,7 +64,10 @@ def lower_bounds(
 
     def judged(stream: int, context: Context) -> Judged:
         batches = Batches(data, context, simulator.scaling, stream)
-        sample, policies = head.sampler(clones[-1], batches), [partial(_likeliest, head, actor) for actor in actors]
+        sample, policies = (
+            head.sampler(clones[-1], batches),
+            [partial(_likeliest, head, simulator, actor) for actor in actors],
+        )
 
         def logging_policy(states: Tensor) -> Tensor:
             return simulator.scaling.tensor(sample(states))
@@ -134,8 +137,8 @@ def logged_return(data: Transitions, steps: int) -> float:
     )
 
 
-def _likeliest(head: Head, actor: MLP, states: Tensor) -> Tensor:
-    return head.likeliest(actor(states))
+def _likeliest(head: Head, simulator: LearnedSimulator, actor: MLP, states: Tensor) -> Tensor:
+    return head.likeliest(simulator.scaling.permitted(states, actor(states)))
 
 
 def _judged(

@@ -31,7 +31,8 @@ class DiscreteActor(Actor):
         self._factors = [columns for columns, head in self._batches.scaling.codec.factors() if head == "categorical"]
 
     def choose(self, states: Tensor) -> Tensor:
-        return self._drawn(logits := self.network(states), torch.zeros_like(logits))
+        logits = self._batches.scaling.permitted(states, self.network(states))
+        return self._drawn(logits, torch.zeros_like(logits))
 
     def improve(self, starts: Tensor, values: Values) -> Rollouts:
         self._back_up(rollouts := self._simulator.roll_out(starts, self.choose, values, self._batches), values)
@@ -55,6 +56,7 @@ class DiscreteActor(Actor):
         )
         states, alive = rollouts.sample(self._batches, max(1, min(_STATES_A_STEP, 16 * _STATES_A_STEP // count)))
         others = states.new_zeros(len(states), width) if self._factors == [slice(0, width)] else self.choose(states)
+        barred = self._batches.scaling.permitted(states, torch.zeros_like(others))
         priors, luck, targets = self._clone(states), self._simulator.simulator.noise(self._batches.rng, len(states)), []
         for columns in self._factors:
             levels = columns.stop - columns.start
@@ -62,13 +64,14 @@ class DiscreteActor(Actor):
             actions[..., columns] = torch.eye(levels, device=states.device)
             repeated, noise = (part.repeat_interleave(levels, dim=0) for part in (states, luck))
             backups = self._simulator.backups(repeated, actions.flatten(0, 1), values, noise)
-            logits, prior = backups.view(-1, levels) / self._temperature, priors[:, columns]
+            logits = backups.view(-1, levels) / self._temperature + barred[:, columns]
+            prior = (priors[:, :width] + barred)[:, columns]
             if self._weight:
                 logits = torch.where(supported(prior), logits + prior, -math.inf)
             targets.append((columns, logits.softmax(dim=1)))
 
         def loss() -> Tensor:
-            logits = self.network(states)
+            logits = self.network(states) + barred
             losses = [cross_entropy(logits[:, columns], target, reduction="none") for columns, target in targets]
             return (sum(losses) * alive).mean()
 

@@ -50,9 +50,9 @@ class LeastSquares(Planner[Model]):
                 for index in range(space.count)
             ]
             costs = np.column_stack([penalty.of_width(elliptical_width(part, penalty.covariance)) for part in each])
-            if behaviour:
-                logits = behaviour(batches.scaling.states(observations))
-                costs[~supported(logits).cpu().numpy()] = np.inf
+            states = batches.scaling.states(observations)
+            logits = behaviour(states) if behaviour else states.new_zeros(costs.shape)
+            costs[~supported(batches.scaling.permitted(states, logits)).cpu().numpy()] = np.inf
             return np.stack(each, axis=1), costs - rewards(observations)
 
         rows = np.flatnonzero(data.next_known | data.terminals)

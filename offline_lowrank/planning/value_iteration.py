@@ -7,13 +7,14 @@ import numpy as np
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.transitions import Transitions, state_masks
 from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.planning.penalty import Penalty, elliptical_width
 from offline_lowrank.planning.protocol import Planner
 from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, TablePolicy
 
 _MAX_SWEEPS = 100_000
+_BARRED = 100.0  # ranges of values, which is more than any penalty
 _RIDGE = 1.0  # as much as one row
 
 
@@ -91,6 +92,8 @@ class ValueIteration(Planner[FiniteModel]):
         pairs, counts, costs = model.pairs, model.pairs.table(), penalty_costs(model, penalty, gamma)
         if penalty.relative and not penalty.optimistic:
             costs = np.maximum(costs - np.average(costs, weights=counts), 0)
+        if masks := state_masks(data):
+            costs[~masks(pairs.states)] = _BARRED * penalty.scale.range
         # No state is worth less than the lowest return, so terminating is never a way out of the penalty.
         can_terminate = pairs.outcomes[:, [-1]].nnz > 0
         scores = action_values(model, costs, gamma, penalty.scale.lowest if can_terminate else -np.inf)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from offline_lowrank.data.schema import Schema
-from offline_lowrank.data.transitions import Transitions, check_column_order, conform
+from offline_lowrank.data.transitions import Transitions, check_column_order, conform, usable_mask
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.on_frames import by_names, under_schema
 from offline_lowrank.policies.protocol import Policy, act, as_policy
@@ -20,7 +20,7 @@ def fitted_to(data: Transitions, name: str, given: Callable[[Any], Any]) -> Poli
         check_column_order(policy.observation_names, data.observation_names, "observation")
         policy = policy.adapted(data)
         policy.reset()
-        act(policy, data.observations[:2], data.action_space)
+        act(policy.within(usable_mask(data[:2])), data.observations[:2], data.action_space)
     return policy
 
 

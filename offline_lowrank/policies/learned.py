@@ -56,9 +56,21 @@ class LearnedPolicy(Policy):
         """Of the memory that its graph takes and gives, if it has one."""
         return 0
 
+    @property
+    def takes_mask(self) -> bool:
+        """Whether it was learned with masks, and so needs one to act."""
+        return False
+
     def fields(self) -> dict[str, Any]:
         """Anything more for `policy.json`."""
         return {}
+
+    def scores(self, observations: Array) -> Array:
+        """For a flat batch and finite actions: (rows, actions), in its order of preference where it has one."""
+        return self.action_space.vectors(self(observations))
+
+    def onnx_scores(self, graph: OnnxGraph, observations: str) -> str:
+        return self.action_space.onnx_vectors(graph, self.onnx(graph, observations))
 
     def probabilities(self, observations: Any) -> Array | None:
         return self.action_space.vectors(self(observations)).astype(float) if self.action_space.count else None
@@ -67,6 +79,8 @@ class LearnedPolicy(Policy):
         if bool(self.action_space.count) != bool(data.action_space.count):
             raise InputError(f"it maps {self.observation_space} to {self.action_space}")
         if self.action_space.count and self.action_space != data.action_space:
+            if self.takes_mask:
+                raise InputError(f"it takes masks of the {self.action_space}")
             return FunctionPolicy(self.__call__)  # the columns of its probabilities stand for other actions
         return self
 
@@ -110,6 +124,12 @@ class NetworkPolicy(LearnedPolicy):
             observations = space.padded(as_array(by_name(observations, names)), unused)
         scores = self.outputs(flat_observations(observations, space, names))
         return tensors["actions"][scores.argmax(axis=1)] if "actions" in tensors else self._codec.act(scores)
+
+    def scores(self, observations: Array) -> Array:
+        return super().scores(observations) if "actions" in self.tensors else self.outputs(observations)
+
+    def onnx_scores(self, graph: OnnxGraph, observations: str) -> str:
+        return (super().onnx_scores if "actions" in self.tensors else self.onnx_outputs)(graph, observations)
 
     def outputs(self, observations: Array) -> Array:
         """The network's, for a flat batch."""

@@ -10,10 +10,11 @@ import pandas as pd
 from offline_lowrank.arrays import Array, draw
 from offline_lowrank.data.schema import Column, Schema
 from offline_lowrank.data.sources.tables import columns
+from offline_lowrank.data.sources.tables.allowed import allowed_cells, in_order_of, mask_of
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.learned import LearnedPolicy
-from offline_lowrank.policies.protocol import Policy
+from offline_lowrank.policies.protocol import MaskedPolicy, Policy
 
 
 def on_frames(function: Callable[[pd.DataFrame], Any]) -> Policy:
@@ -40,7 +41,7 @@ class FrameRule(Policy):
         return _Adapted(self._function, data)
 
 
-class _Adapted(Policy):
+class _Adapted(MaskedPolicy):
     def __init__(self, function: Callable[[pd.DataFrame], Any], data: Transitions) -> None:
         self._function, self._schema, self._rng = function, _schema_of(data), np.random.default_rng(0)
         self._observed, self._space = data.observation_space, data.action_space
@@ -55,6 +56,8 @@ class _Adapted(Policy):
     def _answer(self, observations: Any) -> tuple[Array, Array | None]:
 
         frame = pd.DataFrame(self._schema.feature_cells(self._observed.flatten(observations))).infer_objects()
+        if self._mask is not None and (allowed := self._schema.allowed):
+            frame[allowed.name] = allowed_cells(allowed, self._mask)
         answer, names = self._function(frame), [column.name for column in self._schema.actions]
         if np.isscalar(answer) or isinstance(answer, dict):
             table = pd.DataFrame(answer if isinstance(answer, dict) else {names[0]: answer}, index=frame.index)
@@ -83,7 +86,11 @@ def by_names(policy: Policy, data: Transitions) -> Policy:
 
     def rule(frame: pd.DataFrame) -> dict[str, Any]:
 
-        actions = policy(columns.feature_batch(_reads(theirs.features, frame), slice(None)))
+        batch = columns.feature_batch(_reads(theirs.features, frame), slice(None))
+        ours, mask = _schema_of(data).allowed, None
+        if theirs.allowed and ours:
+            mask = in_order_of(theirs.allowed, ours, mask_of(ours, frame[ours.name]))
+        actions = policy.within(mask)(batch)
         return theirs.action_cells(policy.action_space.flatten(actions), policy.action_space)
 
     return _Adapted(rule, data)
@@ -101,6 +108,8 @@ def under_schema(logs: Transitions, data: Transitions) -> Transitions:
     changed, actions = copy.copy(logs), pd.DataFrame(theirs.action_cells(logs.actions, logs.action_space))
     changed.observations, changed.next_observations = map(observations, (logs.observations, logs.next_observations))
     changed.actions = data.action_space.flatten(_encoded(ours, actions))
+    if logs.action_mask is not None and theirs.allowed and ours.allowed:
+        changed.action_mask = in_order_of(ours.allowed, theirs.allowed, logs.action_mask)
     for name in ("observation_space", "action_space", "observation_names", "action_names"):
         setattr(changed, name, getattr(data, name))
     return changed

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from offline_lowrank.arrays import Array
+from offline_lowrank.data.masks import MASK
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.learned import LearnedPolicy, Mixture
 from offline_lowrank.policies.onnx_import import MEMORY, NAMES, NEXT_MEMORY, TABLE
@@ -29,6 +30,8 @@ def onnx_bytes(policy: LearnedPolicy | Mixture) -> bytes:
     actions, *action_type = policy.action_space.onnx_actions(graph, policy.onnx(graph, "observations"))
     graph.name(actions, "actions")
     inputs, outputs = [_end("observations", *policy.observation_space.onnx_type())], [_end("actions", *action_type)]
+    if policy.takes_mask:
+        inputs.append(_end(MASK, bool, (policy.action_space.count,)))
     if policy.memory_width:
         inputs.append(_end(MEMORY, np.float32, (policy.memory_width,)))
         outputs.append(_end(NEXT_MEMORY, np.float32, (policy.memory_width,)))

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from offline_lowrank.arrays import Array, draw
+from offline_lowrank.data.masks import MASK, needed_mask
 from offline_lowrank.data.schema import Schema, parse_schema
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.transitions import Transitions, usable_mask
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import malformed
 from offline_lowrank.parsing import parse_json
 from offline_lowrank.policies.inputs import as_array, by_name, check_finite, stored_names
-from offline_lowrank.policies.protocol import Policy, act
+from offline_lowrank.policies.protocol import MaskedPolicy, Policy, act
 from offline_lowrank.spaces.protocol import Space
 
 NAMES = "observation_names"
@@ -30,7 +31,7 @@ MEMORY, NEXT_MEMORY = "memory", "next_memory"
 _TYPES = {"tensor(double)": np.float64, "tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(uint8)": np.uint8}
 
 
-class OnnxPolicy(Policy):
+class OnnxPolicy(MaskedPolicy):
     """A policy that runs an ONNX graph.
 
     It gives an output as it is until it is adapted to data, whose actions say what the outputs mean.
@@ -49,12 +50,13 @@ class OnnxPolicy(Policy):
             self._session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's exceptions have no common class
             raise InputError(f"Cannot read {path} as ONNX: {' '.join(str(error).split())[:300]}") from error
-        inputs = self._session.get_inputs()
+        self._mask_input = next((each for each in self._session.get_inputs() if each.name == MASK), None)
+        inputs = [each for each in self._session.get_inputs() if each.name != MASK]
         self.has_memory = [each.name for each in inputs[1:]] == [MEMORY]
         if len(inputs) != 1 + self.has_memory:
             raise InputError(f"{path} has {len(inputs)} inputs; a policy takes one, the observations.")
         self._input, self._memory_width = inputs[0], self.has_memory and inputs[-1].shape[-1]
-        self.reset()
+        self._memory = [np.zeros(0)]  # in a list, which its copies for single batches share
         what, text = f"The {NAMES} in {path}", self._session.get_modelmeta().custom_metadata_map.get(NAMES, "null")
         self.observation_names = stored_names(parse_json(text, what), what)
         with malformed(what := f"The {TABLE} in {path}"):
@@ -70,7 +72,7 @@ class OnnxPolicy(Policy):
         return self._schema
 
     def reset(self) -> None:
-        self._memory = np.zeros(0)
+        self._memory[:] = [np.zeros(0)]
 
     def __str__(self) -> str:
         outputs = " and ".join(str(each.shape) for each in self._session.get_outputs())
@@ -83,12 +85,12 @@ class OnnxPolicy(Policy):
             fitted._output, fitted._space = output, data.action_space
             fitted._observed_shape = raw.shape[1:] if isinstance(raw, np.ndarray) else ()
             with suppress(Exception):  # onnxruntime's message says less than the shapes do
-                act(fitted, data.observations[:2], data.action_space)
+                act(fitted.within(usable_mask(data[:2])), data.observations[:2], data.action_space)
                 return fitted
         raise InputError(f"it maps {self}")
 
-    def __call__(self, observations: Any) -> Array:
-        outputs, space = self._outputs(observations), self._space
+    def __call__(self, observations: Any, action_mask: Any = None) -> Array:
+        outputs, space = self._outputs(observations, self._mask if action_mask is None else action_mask), self._space
         if space is None or space.has_parts:
             return outputs
         if (chances := self._chances(outputs)) is not None:
@@ -96,7 +98,9 @@ class OnnxPolicy(Policy):
         return space.clipped(space.flatten(outputs))
 
     def probabilities(self, observations: Any) -> Array | None:
-        return None if self.has_memory or self._space is None else self._chances(self._outputs(observations))
+        if self.has_memory or self._space is None:
+            return None
+        return self._chances(self._outputs(observations, self._mask))
 
     def _likeliest_outputs(self) -> list[int]:
         """The outputs to try: those named as actions, then as scores, then the rest. A state's value is left out."""
@@ -121,7 +125,7 @@ class OnnxPolicy(Policy):
             chances = np.exp(chances - chances.max(axis=1, keepdims=True))
         return chances / chances.sum(axis=1, keepdims=True)
 
-    def _outputs(self, observations: Any) -> Array:
+    def _outputs(self, observations: Any, mask: Any) -> Array:
         given = as_array(by_name(observations, self.observation_names))
         with np.errstate(over="ignore", invalid="ignore"):
             batch = given.astype(_TYPES.get(self._input.type, np.float32), copy=False)
@@ -129,20 +133,23 @@ class OnnxPolicy(Policy):
         if batch.ndim == 2 and len(self._observed_shape) > 1:
             batch = batch.reshape(len(batch), *self._observed_shape)
         batch = _in_layout(batch, [size if isinstance(size, int) else -1 for size in self._input.shape[1:]])
+        inputs = {self._input.name: batch}
+        if taken := self._mask_input:
+            kind = bool if taken.type == "tensor(bool)" else _TYPES.get(taken.type, np.float32)
+            inputs[MASK] = needed_mask(mask, len(batch), taken.shape[-1]).astype(kind)
         if not isinstance(size := self._input.shape[0], int):
-            return self._run(batch)
+            return self._run(inputs)
         # d3rlpy fixes the batch size.
-        parts = (
-            np.resize(batch[start : start + size], (size, *batch.shape[1:])) for start in range(0, len(batch), size)
-        )
-        return np.concatenate([np.atleast_1d(self._run(part)) for part in parts])[: len(batch)]
+        parts = (np.arange(start, start + size) % len(batch) for start in range(0, len(batch), size))
+        outputs = (self._run({name: each[rows] for name, each in inputs.items()}) for rows in parts)
+        return np.concatenate([np.atleast_1d(each) for each in outputs])[: len(batch)]
 
-    def _run(self, batch: Array) -> Array:
+    def _run(self, inputs: dict[str, Array]) -> Array:
         if not self.has_memory:
-            return self._session.run(None, {self._input.name: batch})[self._output]
-        if len(self._memory) != len(batch):
-            self._memory = np.zeros((len(batch), self._memory_width), np.float32)
-        actions, self._memory = self._session.run(None, {self._input.name: batch, MEMORY: self._memory})
+            return self._session.run(None, inputs)[self._output]
+        if len(self._memory[0]) != (rows := len(inputs[self._input.name])):
+            self._memory[0] = np.zeros((rows, self._memory_width), np.float32)
+        actions, self._memory[0] = self._session.run(None, inputs | {MEMORY: self._memory[0]})
         return actions
 
 

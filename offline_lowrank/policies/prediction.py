@@ -12,6 +12,7 @@ from offline_lowrank.data.checks.findings import numbered
 from offline_lowrank.data.schema import Column, Schema
 from offline_lowrank.data.sources.names import FLAGS, listed, plain
 from offline_lowrank.data.sources.tables import columns
+from offline_lowrank.data.sources.tables.allowed import mask_of
 from offline_lowrank.data.sources.tables.columns import Read
 from offline_lowrank.data.sources.tables.features import MANY_LABELS
 from offline_lowrank.data.sources.tables.frames import as_frame, check_named_once
@@ -40,7 +41,7 @@ class Recommender(Protocol):
     def action_space(self) -> Space: ...
     @property
     def observation_names(self) -> tuple[str, ...] | None: ...
-    def __call__(self, observations: Any) -> Any: ...
+    def within(self, action_mask: Array | None) -> Policy: ...
 
 
 @runtime_checkable
@@ -48,7 +49,8 @@ class _Preprocessed(Protocol):
     """A policy that acts on states which a preprocessor makes, perhaps from several rows."""
 
     preprocessor: Preprocessor
-    inner: Policy
+
+    def choices(self, states: Array, mask: Array | None) -> Array: ...
 
 
 def predicted(policy: Recommender, given: Any, mark: str | None = ".") -> pd.DataFrame:
@@ -63,12 +65,13 @@ def predicted(policy: Recommender, given: Any, mark: str | None = ".") -> pd.Dat
     frame, schema, space = as_frame(given), policy.table.schema, policy.action_space
     if SUPPORTED in (names := [column.name for column in schema.actions]):
         raise InputError(f"An action's column is named {SUPPORTED}, as the verdict's is. Rename it in the log.")
-    found = matching_columns(list(frame.columns), [column.name for column in schema.features])
+    wanted = [column.name for column in (*schema.features, schema.allowed) if column]
+    found = matching_columns(list(frame.columns), wanted)
     check_named_once(frame, found)
     index = given.index if isinstance(given, pd.DataFrame) else frame.index
     if frame.empty:
         return pd.DataFrame(columns=names, index=index).assign(**{SUPPORTED: np.zeros(0, bool)})
-    frame = frame.rename(columns={name: column.name for name, column in zip(found, schema.features, strict=True)})
+    frame = frame.rename(columns=dict(zip(found, wanted, strict=True)))
     found = [column.name for column in schema.features]
     numeric = (frame[column.name] for column in schema.features if column.kind != "label")
     notation = _notation(schema, mark, decimal_mark(numeric))
@@ -82,10 +85,15 @@ def predicted(policy: Recommender, given: Any, mark: str | None = ".") -> pd.Dat
         )
         batch = np.where(readable, batch, states[0])
     observations = flat_batch(batch, policy.observation_space, policy.observation_names)
+    mask = None
+    if schema.allowed:
+        mask = mask_of(schema.allowed, cells := frame[schema.allowed.name])
+        readable &= ~_warned_rows(Read(Column(schema.allowed.name, "label"), np.where(mask.any(axis=1), 0, -1)), cells)
+        mask = mask | ~readable[:, None]
     if isinstance(policy, _Preprocessed) and policy.preprocessor.history > 1:
-        actions, readable = _actions_with_history(policy, schema, frame, observations, readable, notation)
+        actions, readable = _actions_with_history(policy, schema, frame, observations, mask, readable, notation)
     else:
-        actions = space.flatten(policy(observations))
+        actions = space.flatten(policy.within(mask)(observations))
     result = pd.DataFrame(schema.action_cells(actions, space), index=index).infer_objects()
     if not readable.all():
         nullable = {"i": "Int64", "b": "boolean"}
@@ -137,7 +145,13 @@ def _with_placeholders(read: Read) -> Read:
 
 
 def _actions_with_history(
-    policy: _Preprocessed, schema: Schema, frame: pd.DataFrame, flat: Array, readable: Array, notation: Notation
+    policy: _Preprocessed,
+    schema: Schema,
+    frame: pd.DataFrame,
+    flat: Array,
+    mask: Array | None,
+    readable: Array,
+    notation: Notation,
 ) -> tuple[Array, Array]:
     """The actions, from each row's own episode's earlier rows and the actions that were logged there.
 
@@ -172,6 +186,7 @@ def _actions_with_history(
         timeouts=ended,
         episode_ids=order.episodes,
         next_known=~np.isin(np.arange(len(frame)), order.gaps),
+        action_mask=None if mask is None else mask[rows],
         _spaces=(steps.observation_space, space),
     )
     if (wrong := unknown & data.next_known).any():
@@ -179,5 +194,5 @@ def _actions_with_history(
     spoiled = ~readable[rows]
     for _ in range(steps.history - 1):
         spoiled = spoiled | np.roll(spoiled & data.next_known, 1)
-    actions, back = steps.actions(policy.inner(steps(data).observations)), np.argsort(rows)
+    actions, back = steps.actions(policy.choices(steps(data).observations, data.action_mask)), np.argsort(rows)
     return space.flatten(actions)[back], ~spoiled[back]

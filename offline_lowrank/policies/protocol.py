@@ -1,5 +1,6 @@
 """What every policy provides, and asking one for its actions."""
 
+import copy
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from offline_lowrank.arrays import Array
+from offline_lowrank.data.masks import MASK
 from offline_lowrank.data.schema import Schema
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
@@ -37,6 +39,10 @@ class Policy(ABC):
     def reset(self) -> None:  # noqa: B027  (most policies have nothing to forget)
         """Start new episodes. Until the next call, row i of each batch belongs to one episode."""
 
+    def within(self, action_mask: Array | None) -> "Policy":
+        """The policy for one batch, whose rows allow these actions. One that takes no mask stays as it is."""
+        return self
+
     def probabilities(self, observations: Any) -> Array | None:
         """π(a|s) as (rows, actions), where actions are finite and it is known."""
         return None
@@ -59,8 +65,23 @@ class Policy(ABC):
         return self
 
 
-class FunctionPolicy(Policy):
-    """Any callable, with whichever of a policy's methods it has. With a `space`, it gets raw batches for flat ones."""
+class MaskedPolicy(Policy):
+    """A policy that is told which actions are allowed. Its copy for one batch shares its memory."""
+
+    _mask: Array | None = None
+
+    def within(self, action_mask: Array | None) -> Policy:
+        if action_mask is None:
+            return self
+        vars(masked := copy.copy(self))["_mask"] = action_mask  # it may be frozen
+        return masked
+
+
+class FunctionPolicy(MaskedPolicy):
+    """Any callable, with whichever of a policy's methods it has. With a `space`, it gets raw batches for flat ones.
+
+    It is given the allowed actions if it has a parameter named `action_mask`.
+    """
 
     def __init__(self, function: Callable[[Any], Any], space: Space | None = None) -> None:
         self._function, self._space = function, space
@@ -70,14 +91,16 @@ class FunctionPolicy(Policy):
             self.has_memory = bool(getattr(function, "has_memory", True))
 
     def __call__(self, observations: Any) -> Array:
-        return self._function(self._space.unflatten(observations) if self._space else observations)
+        batch = self._space.unflatten(observations) if self._space else observations
+        return self._function(batch, **self._mask_for(self._function))
 
     def reset(self) -> None:
         if self.has_memory:
             self._call("reset")
 
     def probabilities(self, observations: Any) -> Array | None:
-        return self._call("probabilities", observations)
+        method = getattr(self._function, "probabilities", None)
+        return method(observations, **self._mask_for(method)) if method else None
 
     def log_densities(self, observations: Array, actions: Array) -> Array | None:
         return self._call("log_densities", observations, actions)
@@ -90,17 +113,27 @@ class FunctionPolicy(Policy):
     def _call(self, method: str, *arguments: Any) -> Any:
         return getattr(self._function, method)(*arguments) if hasattr(self._function, method) else None
 
+    def _mask_for(self, function: Callable[..., Any]) -> dict[str, Array]:
+        with suppress(TypeError, ValueError):  # a built-in function may have no signature
+            if self._mask is not None and MASK in signature(function).parameters:
+                return {MASK: self._mask.copy()}
+        return {}
+
 
 @dataclass(frozen=True, eq=False)
-class UniformPolicy(Policy):
+class UniformPolicy(MaskedPolicy):
     space: Space
     codec: Codec
     rng: np.random.Generator
 
     def __call__(self, observations: Array) -> Array:
+        if self._mask is not None:
+            return self.space.at((self.rng.random(self._mask.shape) + self._mask).argmax(axis=1))
         return self.codec.uniform(len(observations), self.rng)
 
     def probabilities(self, observations: Array) -> Array | None:
+        if self._mask is not None:
+            return self._mask / self._mask.sum(axis=1, keepdims=True)
         return np.full((len(observations), count), 1 / count) if (count := self.space.count) else None
 
 
@@ -128,7 +161,7 @@ def act(policy: Policy, observations: Array, action_space: Space) -> Array:
     return actions
 
 
-def remembers(policy: Policy, observations: Array, action_space: Space) -> bool:
+def remembers(policy: Policy, observations: Array, action_space: Space, masks: Array | None = None) -> bool:
     """Whether it cannot be asked about observations out of their order. A `reset` alone does not show that.
 
     It is asked about each of these observations in turn, forwards and then backwards.
@@ -138,7 +171,11 @@ def remembers(policy: Policy, observations: Array, action_space: Space) -> bool:
     answers = []
     for order in (1, -1):
         policy.reset()
-        answers.append([act(policy, row[None], action_space) for row in observations[:_PROBED_STEPS][::order]][::order])
+        rows = range(min(len(observations), _PROBED_STEPS))[::order]
+        masked = (policy.within(None if masks is None else masks[[row]]) for row in rows)
+        answers.append(
+            [act(each, observations[[row]], action_space) for each, row in zip(masked, rows, strict=True)][::order]
+        )
     policy.reset()
     return not np.array_equal(answers[0], answers[1])
 

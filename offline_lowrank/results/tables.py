@@ -14,6 +14,8 @@ class Table(Record):
     actions: tuple[Column, ...]
     left_out: Mapping[str, str]
     """The columns that are not used, each with the reason."""
+    allowed: Column | None = None
+    """The column of the allowed actions."""
     action_labels: Mapping[str, str] | None = None
     """The discrete actions, by the numbers that the models know them by."""
 

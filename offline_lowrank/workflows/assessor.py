@@ -77,8 +77,8 @@ class Assessor:
             assessment = self.by_model.assess(name, self.on_states(comparator))
             return replace(assessment, value=self.estimate(name, comparator, self.unsupported(assessment)))
         # A mixture has no table of probabilities, and nor has a policy that remembers.
-        if self.exact and not (isinstance(comparator, Mixture) or self.by_model.remembers(comparator)):
-            return self.exact.assess(name, comparator)
+        if self.exact and not (isinstance(comparator, Mixture) or self.by_model.remembers(self.on_states(comparator))):
+            return self.exact.assess(name, self.on_states(comparator))
         if self._by_rollouts:
             return self._by_rollouts.assess(name, comparator)
         return self.by_model.assess(name, self.on_states(comparator))

@@ -15,6 +15,8 @@ from offline_lowrank.ope.assessment import Value
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.logs import Logs, Target, some_episodes
 from offline_lowrank.ope.paired import Paired, as_paired, pooled
+from offline_lowrank.policies.learned import LearnedPolicy
+from offline_lowrank.policies.preprocessed import preprocessed
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown
@@ -114,4 +116,6 @@ def _refitted(rows: Array, assessor: Assessor, config: Config) -> tuple[Policy, 
     fit = learner.fit(data, assessor.task.gamma, replace(config, budget_share=_REFIT_SHARE))
     if not learner.takes_states:
         return assessor.on_states(fit.policy.adapted(states.logged)), None
-    return fit.policy, fit.representation.selection.model if fit.representation else None
+    assert isinstance(fit.policy, LearnedPolicy)
+    policy = assessor.on_states(preprocessed(fit.policy, states.preprocessor))
+    return policy, fit.representation.selection.model if fit.representation else None

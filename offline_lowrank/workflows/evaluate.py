@@ -110,7 +110,8 @@ class _Rows:
         evaluation = Evaluation(name, assessor.on_states(policy), assessor.logs, assessor.by_model, self._penalty)
         offline = assessor.by_model.assess_placed(evaluation.policy, evaluation.in_model)
         evaluation.unsupported = assessor.unsupported(offline)
-        estimates = {key: ESTIMATORS[key]().estimate(evaluation) for key in ESTIMATORS}
+        why = evaluation.why_barred
+        estimates = {key: Unknown(why) if why else ESTIMATORS[key]().estimate(evaluation) for key in ESTIMATORS}
         value, weights = evaluation.once(evaluated), evaluation.once(importance_weights, assessor.task.gamma)
         if fitted:
             estimates = {key: _unbounded(each) for key, each in estimates.items()}

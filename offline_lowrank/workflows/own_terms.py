@@ -98,9 +98,7 @@ class OwnTerms:
 
     def _pair(self, step: Step) -> tuple[Array, Array]:
         steps, observations = self._steps, np.array([step.observation], self._states.data.observations.dtype)
-        if steps.history > 1:
-            observations = steps.step_space.from_vectors(observations[:, : steps.step_space.width])
-        return observations[0], steps.actions(np.array([step.action]))[0]
+        return steps.newest(observations)[0], steps.actions(np.array([step.action]))[0]
 
 
 def _cells(values: Array) -> tuple[Label, ...]:

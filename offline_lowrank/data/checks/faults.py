@@ -7,7 +7,7 @@ import numpy as np
 from offline_lowrank.data.checks.findings import Finding, at_rows, numbered
 from offline_lowrank.data.checks.outliers import outliers
 from offline_lowrank.data.episodes import first_copies
-from offline_lowrank.data.transitions import Transitions, constant_columns
+from offline_lowrank.data.transitions import Transitions, constant_columns, took_allowed
 
 
 def findings(data: Transitions, step_limit: int | None) -> list[Finding]:
@@ -71,6 +71,13 @@ def _of_columns(data: Transitions) -> Iterator[Finding]:
             "whole_number_actions",
             "The actions are whole numbers stored as floats, and so are taken as continuous.",
             "If they are ids, store them as integers or give the environment with --env.",
+        )
+    if len(barred := np.flatnonzero(~took_allowed(data))):
+        yield at_rows(
+            "action_not_allowed",
+            barred,
+            "The log takes an action that is not allowed at {rows}.",
+            "Those rows are learned from, and policies keep to what is allowed. Check that the column is right.",
         )
     if space.count and len(logged := np.unique(data.actions)) < space.count:
         unseen = np.setdiff1d(space.at(np.arange(min(space.count, len(logged) + 100_000))), logged)

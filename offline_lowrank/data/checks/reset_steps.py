@@ -7,7 +7,7 @@ import numpy as np
 
 from offline_lowrank.arrays import Array, at_most
 from offline_lowrank.data.checks.continuity import Continuity
-from offline_lowrank.data.transitions import COLUMNS, Transitions
+from offline_lowrank.data.transitions import COLUMNS, Transitions, extra_columns
 
 _LEAST_ENDINGS = 3
 _FITTED_ROWS, _FITTED_COLUMNS = 20_000, 64
@@ -100,10 +100,8 @@ def _in_finite_states(data: Transitions, rows: Array) -> Array:
 
 def without_reset_steps(columns: Mapping[str, Any], data: Transitions, rows: Array) -> dict[str, Any]:
     """The arguments of `Transitions` without those rows, whose observations become the endings' successors."""
-    kept = {name: getattr(data, name) for name in COLUMNS}
+    kept = {name: getattr(data, name) for name in COLUMNS} | extra_columns(data)
     kept["next_observations"], kept["next_known"] = data.next_observations.copy(), data.next_known.copy()
     kept["next_observations"][rows - 1], kept["next_known"][rows - 1] = data.observations[rows], True
-    if data.action_log_probs is not None:
-        kept["action_log_probs"] = data.action_log_probs
     kept = {name: np.delete(values, rows, axis=0) for name, values in kept.items()}
     return {**columns, **kept, "_spaces": (data.observation_space, data.action_space)}

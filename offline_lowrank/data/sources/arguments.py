@@ -7,14 +7,17 @@ import numpy as np
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.checks.precision import check_kept_apart
+from offline_lowrank.data.masks import MASK
 from offline_lowrank.data.sources.names import VECTORS
 from offline_lowrank.errors import InputError
 
 
 def transition_arguments(values: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of `Transitions`, from arrays by role. `done` is a terminal unless it is a timeout."""
-    arguments = {f"{role}s": values[role] for role in (*VECTORS, "reward", "terminal", "timeout") if role in values}
+    plurals = (*VECTORS, "reward", "cost", "terminal", "timeout")
+    arguments = {f"{role}s": values[role] for role in plurals if role in values}
     renamed = {"episode": "episode_ids", "next_known": "next_known", "action_log_prob": "action_log_probs"}
+    renamed["allowed"] = MASK
     arguments |= {name: values[role] for role, name in renamed.items() if role in values}
     if "action_prob" in values and "action_log_prob" not in values:
         if np.asarray(values["action_prob"]).dtype.kind in "SU":

@@ -21,8 +21,10 @@ from offline_lowrank.data.sources.roles import (
     DECLARATIONS,
     Assigned,
     Roles,
+    about_costs,
     assign,
     given_roles,
+    minimises,
     only,
     overlooked,
     remaining,
@@ -78,6 +80,7 @@ def read_mapping(arrays: Mapping[str, Any], origin: Origin, roles: Roles | None 
     values = layouts.one_row_a_step(values, {key: arrays[key] for key in unused if key in layouts.KEYS})
     ends = values.pop("trajectory_end", None)
     found = overlooked([key for key in unused if ends is None or key != "masks"], assigned | values)
+    found += about_costs(assigned)
     if ends is not None and len(rows := np.flatnonzero(np.ravel(values["terminal"] & ~ends))):
         message = "The masks say that the task is done at {rows}, where the logged trajectory goes on."
         found.append(at_rows("success_masks", rows, message, "Each ends an episode, so no value is carried past it."))
@@ -86,6 +89,7 @@ def read_mapping(arrays: Mapping[str, Any], origin: Origin, roles: Roles | None 
         marks = {plain(key): key for key in given if plain(key) in dummy_rows.MARKS}
         values, more = _as_steps(values, assigned, marks, arrays)
         found += more
+        values |= {"reward": -np.asarray(values["cost"], float)} if minimises(assigned) else {}
     origin = replace(origin, findings=(*origin.findings, *found))
     return repaired(transition_arguments(values) | names, origin, jumps=ends is None)
 

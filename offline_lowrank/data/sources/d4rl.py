@@ -9,6 +9,7 @@ from offline_lowrank.data.checks.repairs import repaired
 from offline_lowrank.data.formats import manifest
 from offline_lowrank.data.formats.hdf5 import Group, Stored, open_hdf5
 from offline_lowrank.data.limits import check_size
+from offline_lowrank.data.masks import MASK
 from offline_lowrank.data.origin import Origin, References
 from offline_lowrank.data.sources.arrays import read_mapping
 from offline_lowrank.data.sources.protocol import Source
@@ -17,6 +18,7 @@ from offline_lowrank.data.transitions import Transitions
 
 MANIFEST = f"metadata/{manifest.KEY}"
 _VECTORS = ("observations", "next_observations", "actions")
+_OPTIONAL = ("next_observations", "timeouts", "costs")
 
 
 class D4rlFile(Source):
@@ -46,8 +48,8 @@ def _read(root: Group, path: Path) -> Transitions:
     """Every row of an open file. Stored successors are used; without them, none crosses an episode's end."""
     own = MANIFEST in root
     stored = {}
-    for key in ("observations", "actions", "rewards", "terminals", "next_observations", "timeouts"):
-        if key in root or key not in ("next_observations", "timeouts"):
+    for key in ("observations", "actions", "rewards", "terminals", *_OPTIONAL):
+        if key in root or key not in _OPTIONAL:
             stored[key] = root.array(key)
             check_size(sum(array.nbytes for array in stored.values()), path)
     for key in ("action_log_probs", *(("next_known", "episode_ids") if own else ())):
@@ -55,6 +57,10 @@ def _read(root: Group, path: Path) -> Transitions:
             assert isinstance(member, Stored)
             stored[key] = member
     columns = {key: array.read_vectors() if key in _VECTORS else array.read() for key, array in stored.items()}
+    for key in (MASK, f"infos/{MASK}") if columns["actions"].dtype.kind in "iub" else ():
+        if key in root:
+            check_size((mask := root.array(key)).nbytes, path)
+            columns[MASK] = mask.read()
     if own:
         return manifest.restored(columns, root.array(MANIFEST).read_objects(), "d4rl", path)
     entry = entry_for_file(path.name)

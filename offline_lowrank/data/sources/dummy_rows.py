@@ -34,7 +34,7 @@ class Steps:
         now, known = self.observed, ~self.last[self.observed]
         following = now + known
         steps = {
-            role: np.asarray(each)[now if role in ("observation", "next_known") else self.acted]
+            role: np.asarray(each)[now if role in ("observation", "next_known", "allowed") else self.acted]
             for role, each in values.items()
             if role not in ("episode_start", "episode_end")
         }

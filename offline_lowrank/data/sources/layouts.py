@@ -86,6 +86,8 @@ def _final_observations(values: dict[str, Any], arrays: Mapping[str, Any]) -> di
         return values
     episodes = np.cumsum(last) - last
     rows, values = np.arange(count) + episodes, dict(values)
+    if np.shape(values.get("allowed", ()))[:1] == observations.shape[:1]:
+        values["allowed"] = np.asarray(values["allowed"])[rows]
     for role in ENDINGS:
         if role in values and np.size(values[role]) == last.sum() != count:
             values[role] = last & (np.ravel(values[role])[episodes] != 0)

@@ -10,7 +10,9 @@ ALIASES = {
     "action_log_prob": "action_log_prob action_logp action_logprob log_prob logprob logp infos_action_log_prob",
     "action_prob": "action_prob action_probability propensity propensity_score pscore action_propensity "
     "behavior_prob behaviour_prob logging_prob",
+    "allowed": "allowed action_mask allowed_action available_action avail_action legal_action valid_action",
     "next_known": "next_known",
+    "cost": "cost",
     "reward": "reward rew r",
     "terminal": "terminal terminated termination is_terminal",
     "timeout": "timeout truncated truncation",

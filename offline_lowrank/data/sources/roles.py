@@ -17,6 +17,7 @@ from offline_lowrank.data.sources.names import (
     plain,
     successor_of,
     usual_columns,
+    words,
 )
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import malformed, read_json
@@ -42,6 +43,7 @@ STATEMENTS = {
 """These say something of the whole log, and take one of their words in place of a column."""
 REST = "*"
 _SEVERAL = (*VECTORS, *DECLARATIONS, "ignore")
+_OR_FEATURES = ("allowed", "cost")  # a column with such a name is a feature if its kind is declared
 _ALIKE = {"action_prob": ("action_log_prob",), "terminal": ("done",), "episode": ENDINGS}
 
 
@@ -76,10 +78,15 @@ def assign(names: Sequence[str], given: Roles | None) -> Assigned:
         for role, wanted in given_roles(given).items()
         if (role, wanted) != ("observation", [REST])
     }
+    named, declared = set(assigned), {name for kind in KINDS for name in assigned.get(kind, ())}
     for role in ALIASES:
         redundant = (role == "episode_start" and "episode" in assigned) or (role == "step" and "order" in assigned)
         if role not in assigned and not role.endswith("observation") and not redundant:
-            assigned |= {role: found} if (found := usual_columns(remaining(names, assigned), role)) else {}
+            free = [name for name in remaining(names, assigned) if name not in declared or role not in _OR_FEATURES]
+            assigned |= {role: found} if (found := usual_columns(free, role)) else {}
+    # Where the action had to be named, so may a reward have to be.
+    if "reward" not in assigned and "cost" in assigned and ("cost" in named or "action" not in named):
+        assigned["reward"] = assigned["cost"]
     for role in ("action", "reward"):
         if role not in assigned:
             raise no_column(role, names)
@@ -115,6 +122,23 @@ def remaining(names: Sequence[str], assigned: Mapping[str, Sequence[str]]) -> li
 def only(assigned: Mapping[str, Sequence[str]], role: str) -> str | None:
     """The one column of a role, or the word of a statement."""
     return assigned[role][0] if role in assigned else None
+
+
+def minimises(assigned: Mapping[str, Sequence[str]]) -> bool:
+    """Whether there is only a cost. Its column is then the reward's too, with the sign turned."""
+    return "cost" in assigned and list(assigned["cost"]) == list(assigned["reward"])
+
+
+def about_costs(assigned: Assigned) -> list[Finding]:
+    """A finding where a cost is minimised, and one where a column that is named as one is maximised."""
+    name = assigned["reward"][0]
+    if minimises(assigned):
+        remedy = "Returns are that cost with the sign turned, so higher is better."
+        return [Finding("cost_alone", f"No column is the reward, so the cost {name} is minimised.", remedy)]
+    if (words(name)[-1].removesuffix("s")) in ("cost", "expense"):
+        remedy = f"If less is better, give --column cost={name} in place of the reward."
+        return [Finding("cost_as_reward", f"The reward {name} is named as a cost, and is maximised.", remedy)]
+    return []
 
 
 def overlooked(names: Sequence[str], assigned: Mapping[str, Any]) -> list[Finding]:

@@ -14,13 +14,12 @@ from offline_lowrank.data.formats.hdf5 import Group, Stored, open_hdf5
 from offline_lowrank.data.limits import check_size
 from offline_lowrank.data.sources.minari.episodes import Episode, MiscountedError, decoded_frames, in_parts
 from offline_lowrank.data.sources.minari.inference import described
+from offline_lowrank.data.transitions import EXTRAS
 from offline_lowrank.errors import InputError
 from offline_lowrank.spaces.parsing import parse_space
 from offline_lowrank.spaces.protocol import Space
 
 FILE = "main_data.hdf5"
-EXTRAS = ("next_known", "action_log_probs")
-"""What our own datasets keep among an episode's infos."""
 
 
 class Hdf5Storage:
@@ -59,8 +58,10 @@ class Hdf5Storage:
             )
             observations = spaces[0].read(_Values(group, "observations", len(rewards), name))
             actions = spaces[1].read(_Values(group, "actions", len(rewards), name))
-            keys = [key for key in EXTRAS if own and f"infos/{key}" in group]
-            extras = {key: _at_most(group.array(f"infos/{key}"), len(rewards), name).read() for key in keys}
+            keys = [key for key in ("next_known", *EXTRAS) if own and f"infos/{key}" in group]
+            extras = {
+                key: _at_most(group.array(f"infos/{key}"), len(rewards), name, spaces[1].width).read() for key in keys
+            }
             yield Episode(name, observations, actions, rewards, terminals, timeouts, extras)
 
     def _episode(self, name: str) -> Group:

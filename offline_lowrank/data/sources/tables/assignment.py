@@ -61,7 +61,7 @@ def assignment(sheet: Sheet, given: Roles | None) -> Assignment:
         raise InputError("The dataset is empty.")
     frame, stated, findings = whole.loc[:, ~whole.columns.duplicated()], given_roles(given), []
     roles = assign(list(frame.columns), given)
-    no_numbers = _columns_of(roles, ("episode", "step", "ignore", "categorical"))
+    no_numbers = _columns_of(roles, ("episode", "step", "allowed", "ignore", "categorical"))
     mark = sheet.decimal_mark or decimal_mark(frame[name] for name in frame.columns if name not in no_numbers)
     notation = Notation(mark, roles)
     check_no_totals(frame, roles["reward"][0], notation)

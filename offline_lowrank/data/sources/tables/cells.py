@@ -80,11 +80,11 @@ def labels(column: Cells) -> tuple[Array, list[Label]]:
         codes, distinct = pd.factorize(column)
     except TypeError as error:
         raise InputError(f"The column {column.name} holds lists, which cannot be labels.") from error
-    found = [_label(each) for each in distinct.tolist()] + [None] * bool((codes < 0).any())
+    found = [as_label(each) for each in distinct.tolist()] + [None] * bool((codes < 0).any())
     if all(not isinstance(each, str) or re.fullmatch(r"0|-?[1-9][0-9]{0,17}", each) for each in found):
         found = [int(each) if isinstance(each, str) else each for each in found]
     elif all(not isinstance(each, str) or _is_float(each) for each in found):
-        found = [_label(float(each)) if isinstance(each, str) else each for each in found]
+        found = [as_label(float(each)) if isinstance(each, str) else each for each in found]
     levels = sorted(set(found), key=natural_order)
     places = {level: place for place, level in enumerate(levels)}
     return np.array([places[each] for each in found], np.int64)[codes], levels
@@ -102,7 +102,7 @@ def row_of(column: Cells, mask: Array) -> object:
     return column.index[int(mask.argmax())]
 
 
-def _label(value: Any) -> Label:
+def as_label(value: Any) -> Label:
     if isinstance(value, float) and np.isfinite(value):
         return int(value) if value.is_integer() else value
     return value if isinstance(value, int) else unicodedata.normalize("NFC", str(value)).strip("\0").strip() or None

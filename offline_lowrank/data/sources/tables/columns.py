@@ -81,7 +81,7 @@ def read_as(column: Column, cells: Cells, notation: Notation = Notation()) -> Re
             raise InputError(f"The column {cells.name} has entries of shape {values.shape[1:]}, not {column.shape}.")
         return Read(column, values)
     codes, found = labels(cells)
-    return Read(column, np.array([_place(each, column.levels) for each in found], int)[codes])
+    return Read(column, np.array([place_of(each, column.levels) for each in found], int)[codes])
 
 
 def as_vectors(read: Read, rows: Array | slice) -> Array:
@@ -169,7 +169,7 @@ def flat_names(columns: Sequence[Column]) -> list[str] | None:
     return [name for column in columns for name in column.names()]
 
 
-def _place(label: Label, levels: tuple[Label, ...]) -> int:
+def place_of(label: Label, levels: tuple[Label, ...]) -> int:
     """A label's place among the levels, or -1. A number also stands for the one text that spells it."""
     if label in levels:
         return levels.index(label)

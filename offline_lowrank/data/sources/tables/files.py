@@ -3,10 +3,12 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from offline_lowrank.data.formats import manifest
 from offline_lowrank.data.formats.arrow import open_parquet
+from offline_lowrank.data.masks import MASK
 from offline_lowrank.data.origin import Origin
 from offline_lowrank.data.sources.folders import data_files, format_of
 from offline_lowrank.data.sources.names import listed
@@ -23,7 +25,8 @@ from offline_lowrank.errors import InputError
 def read_table_file(path: Path, roles: Roles | None) -> Transitions:
     sheet, form = read_sheet(path, partial(assign, given=roles)), format_of(path) or "csv"
     if form == "parquet" and (own := (open_parquet(path).schema_arrow.metadata or {}).get(manifest.KEY.encode())):
-        return manifest.restored(read_table(sheet, {"continuous": "actions"}).arguments, own, form, path)
+        masks = {MASK: np.stack(sheet.frame.pop(MASK).to_list())} if MASK in sheet.frame else {}
+        return manifest.restored(read_table(sheet, {"continuous": "actions"}).arguments | masks, own, form, path)
     table = read_table(sheet, roles)
     del sheet  # which is as large as the arrays that are still to be made
     return table.transitions(Origin(path.name, form))

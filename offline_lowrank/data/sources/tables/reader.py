@@ -18,9 +18,10 @@ from offline_lowrank.data.schema import Column, Schema
 from offline_lowrank.data.sources import dummy_rows, endings
 from offline_lowrank.data.sources.arguments import side_by_side, transition_arguments
 from offline_lowrank.data.sources.names import ENDINGS, FLAGS, plain
-from offline_lowrank.data.sources.roles import Roles, only
+from offline_lowrank.data.sources.roles import Roles, about_costs, minimises, only
 from offline_lowrank.data.sources.tables import columns
 from offline_lowrank.data.sources.tables.actions import action_space, read_action
+from offline_lowrank.data.sources.tables.allowed import read_allowed
 from offline_lowrank.data.sources.tables.assignment import Assignment, assignment
 from offline_lowrank.data.sources.tables.cells import holds_labels
 from offline_lowrank.data.sources.tables.columns import Read
@@ -33,7 +34,7 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.spaces.parsing import infer_space
 
-_MAY_BE_BLANK = ("reward", "action_prob", "action_log_prob")
+_MAY_BE_BLANK = ("reward", "cost", "action_prob", "action_log_prob")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +71,15 @@ def read_table(sheet: Sheet, given: Roles | None) -> Table:
     values, observed, acted, ends = _as_steps(table, order, values)
     actions = _actions(table, order.rows[acted])
     values["action"] = columns.action_batch(actions)
-    values["reward"], blanks = _filled_rewards(table, values, order.rows[acted])
-
-    findings = [*gaps, *table.findings, *columns.findings(features, actions), *unordered, *ends, *blanks]
+    findings = [*gaps, *table.findings, *columns.findings(features, actions), *unordered, *ends]
+    for role in ("reward", "cost") if "cost" in values else ("reward",):
+        values[role], blanks = _filled(role, table, values, order.rows[acted])
+        findings += blanks
+    values |= {"reward": -values["cost"].astype(float)} if minimises(table.roles) else {}
+    findings, allowed = findings + about_costs(table.roles), None
+    if (cells := table.cells("allowed")) is not None:
+        (allowed, values["allowed"]), unknown = read_allowed(cells.iloc[order.rows[observed]], actions)
+        findings += unknown
     if table.defaulted:
         outcomes = {"reward": "the reward", "terminal": "the episode's end", "done": "the episode's end"}
         targets = [(f"the action {read.column.name}", read) for read in actions]
@@ -83,7 +90,8 @@ def read_table(sheet: Sheet, given: Roles | None) -> Table:
     # A filled blank or a change of label is a jump, and no sign of a reset.
     recoded = any(column.kind == "label" or column.fill is not None for column in described[0])
     jumps = not (recoded or order.timed or table.defaulted)
-    return Table(transition_arguments(values), Schema(*described, table.roles, table.left_out), tuple(findings), jumps)
+    schema = Schema(*described, table.roles, table.left_out, allowed)
+    return Table(transition_arguments(values), schema, tuple(findings), jumps)
 
 
 def _features(table: Assignment) -> tuple[list[Read], list[Read], Array]:
@@ -175,9 +183,9 @@ def _action_numbers(table: Assignment, rows: Array) -> Array:
     return np.hstack([part.reshape(len(rows), -1) for part in parts])[rows]
 
 
-def _filled_rewards(table: Assignment, values: dict[str, Any], rows: Array) -> tuple[Array, list[Finding]]:
-    """The rewards, with 0 for a blank before an episode's end. `rows` are the table's that hold them."""
-    rewards, name = values["reward"], table.roles["reward"][0]
+def _filled(role: str, table: Assignment, values: dict[str, Any], rows: Array) -> tuple[Array, list[Finding]]:
+    """The rewards or costs, with 0 for a blank before an episode's end. `rows` are the table's that hold them."""
+    rewards, name = values[role], table.roles[role][0]
     if not (blank := columns.blank_rows(rewards)).any():
         return rewards, []
     last = endings.last_rows(values.get("episode", np.zeros(len(blank)))) | endings.flags_of(values, *FLAGS)
