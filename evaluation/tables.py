@@ -18,15 +18,10 @@ import pandas as pd
 
 import offline_lowrank
 from offline_lowrank.report.formatting import Fields, with_interval
-from offline_lowrank.report.leaderboard.pages import markdown_rows
-from offline_lowrank.report.leaderboard.tables import (
-    PUBLISHED_HEADING,
-    Table,
-    Text,
-    published_beside,
-    published_cell,
-    tables,
-)
+from offline_lowrank.report.leaderboard.published_tables import PUBLISHED_HEADING, published_beside, published_cell
+from offline_lowrank.report.leaderboard.tables import tables
+from offline_lowrank.report.markup import markdown_rows
+from offline_lowrank.report.tables import Table, Text
 
 HERE = Path(__file__).parent
 PAGES = (HERE.parent / "README.md", HERE.parent / "docs" / "results.md")

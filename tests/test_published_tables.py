@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 from test_standings import store
 
-from offline_lowrank.report.leaderboard import latex, pages
+from offline_lowrank.report.leaderboard import latex
 from offline_lowrank.report.leaderboard.tables import tables
+from offline_lowrank.report.markup import markdown_rows
 
 EVALUATION = Path(__file__).parents[1] / "evaluation"
 SCRIPT = runpy.run_path(str(EVALUATION / "tables.py"))
@@ -32,7 +33,7 @@ def test_the_committed_tables_are_current(board):
     for suite, each in ({"": board} | apart).items():
         folder = EVALUATION / "leaderboard" / suite
         committed = (folder / "leaderboard.md").read_text(encoding="utf-8")
-        assert all(pages.markdown_rows(table) in committed for table in tables(each)), STALE
+        assert all(markdown_rows(table) in committed for table in tables(each)), STALE
         assert (folder / "leaderboard-table.tex").read_text() == latex.fragment(each), STALE
 
 

@@ -19,7 +19,8 @@ from offline_lowrank.data.catalogue.d4rl_ids import entries
 from offline_lowrank.data.origin import Origin
 from offline_lowrank.report import plots
 from offline_lowrank.report.leaderboard import aggregates, latex, sweeps
-from offline_lowrank.report.leaderboard.tables import evidence, tables
+from offline_lowrank.report.leaderboard.evidence import evidence
+from offline_lowrank.report.leaderboard.tables import tables
 
 RELEASED = json.loads((Path(__file__).parent / "released" / "table-1" / "result.json").read_text())
 

@@ -84,7 +84,8 @@ def _bench(out: Path, **keywords: Any) -> None:
 
 
 def _leaderboard(results: list[Path], out: Path, **keywords: Any) -> None:
-    from offline_lowrank.report.leaderboard.tables import evidence, tables
+    from offline_lowrank.report.leaderboard.evidence import evidence
+    from offline_lowrank.report.leaderboard.tables import tables
 
     overall = tables(board := offline_lowrank.leaderboard(results, out, **keywords))[0]
     rows = [[f"{text.main} ({text.detail})" if text.detail else text.main for text in row] for row in overall.rows]

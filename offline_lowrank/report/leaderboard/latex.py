@@ -1,35 +1,17 @@
 """A leaderboard in LaTeX: all its tables as a document, and its scores as one table for a paper."""
 
 import math
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from offline_lowrank.benchmark.labels import REPLICA, SUBSET
 from offline_lowrank.report.formatting import Fields
+from offline_lowrank.report.leaderboard.labels import seed_range
 from offline_lowrank.report.leaderboard.spellings import folded
-from offline_lowrank.report.leaderboard.tables import Table, Text, seed_range
+from offline_lowrank.report.markup import WITHIN_PAGE, latex_cell, latex_text
+from offline_lowrank.report.tables import Table
 
 FRAGMENT_OPENING = "% A table of scores from offline-lowrank."
-_LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*-"}
-_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "Ĉ": r"$\hat C$", "∞": r"$\infty$", "±": r"$\pm$"}
-_WITHIN_PAGE = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308", "`'^~\"", strict=True))
-
-
-def _text(text: str) -> str:
-    """ASCII that any engine sets: a letter beyond the common accents is given by its code point."""
-
-    def written(mark: str) -> str:
-        if mark in _LATEX or " " <= mark <= "~":
-            return _LATEX.get(mark, mark)
-        base, *accents = list(unicodedata.normalize("NFD", mark))
-        if base.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
-            return f"\\{_ACCENTS[accents[0]]}{{{base}}}"
-        return f"(U+{ord(mark):04X})"
-
-    return "".join(map(written, " ".join(text.split())))
 
 
 def document(made: list[Table]) -> str:
@@ -38,25 +20,20 @@ def document(made: list[Table]) -> str:
     lines.append(r"\usepackage[landscape,margin=15mm]{geometry}")
     lines.append(r"\begin{document}")
     for table in made:
-        lines += [rf"\section*{{{_text(table.title)}}}", _text(table.caption), ""]
-        rows = [[_cell(cell) for cell in row] for row in table.rows]
+        lines += [rf"\section*{{{latex_text(table.title)}}}", latex_text(table.caption), ""]
+        rows = [[latex_cell(cell) for cell in row] for row in table.rows]
         for first in range(1, len(table.headings), 8):
             columns = [0, *range(first, min(first + 8, len(table.headings)))]
             kinds = ["p{5cm}" if table.rows[0][column].style == "words" else "r" for column in columns[1:]]
             for top in range(0, len(rows), 14):
                 lines += [
-                    rf"\medskip\noindent{_WITHIN_PAGE}{{\small\begin{{tabular}}{{l{''.join(kinds)}}}",
+                    rf"\medskip\noindent{WITHIN_PAGE}{{\small\begin{{tabular}}{{l{''.join(kinds)}}}",
                     r"\toprule",
                 ]
-                lines += [" & ".join(_text(table.headings[column]) for column in columns) + r" \\ \midrule"]
+                lines += [" & ".join(latex_text(table.headings[column]) for column in columns) + r" \\ \midrule"]
                 lines += [" & ".join(row[column] for column in columns) + r" \\" for row in rows[top : top + 14]]
                 lines += [r"\bottomrule", r"\end{tabular}}", ""]
     return "\n".join([*lines, r"\end{document}", ""])
-
-
-def _cell(cell: Text) -> str:
-    main = rf"\textbf{{{_text(cell.main)}}}" if cell.style == "best" else _text(cell.main)
-    return rf"{main} {{\tiny {_text(cell.detail)}}}" if cell.detail else main
 
 
 class _Column(NamedTuple):
@@ -77,7 +54,10 @@ def fragment(board: Fields) -> str:
     blocks = [
         [" & ".join(["Dataset", *(column.heading for column in columns)])],
         [_row(dataset, columns) for dataset in counted],
-        [" & ".join([_text(title), *(_average(column, names) for column in columns)]) for title, names in averages],
+        [
+            " & ".join([latex_text(title), *(_average(column, names) for column in columns)])
+            for title, names in averages
+        ],
         [_row(dataset, columns) for dataset in others],
     ]
     body = "\\midrule\n".join("".join(f"{row} \\\\\n" for row in block) for block in blocks if block)
@@ -98,19 +78,19 @@ def _notes(board: Fields, has_others: bool) -> list[str]:
         *["The rows below the averages count in none of them."] * has_others,
         *["A swept algorithm's own column is its default. Best of k is an expectation, and needs k online trials."]
         * any(cell["sweep"] for cell in cells),
-        *(f"Dagger: not run here, but from {_text(source)}." for source in sources),
+        *(f"Dagger: not run here, but from {latex_text(source)}." for source in sources),
     ]
 
 
 def _own(board: Fields, name: str) -> list[_Column]:
     cells = {dataset["name"]: dataset["cells"][name] for dataset in board["datasets"]}
-    columns = [_Column(_text(name), {key: None if cell["gaps"] else cell for key, cell in cells.items()})]
+    columns = [_Column(latex_text(name), {key: None if cell["gaps"] else cell for key, cell in cells.items()})]
     if sweeps := {key: cell["sweep"] for key, cell in cells.items() if cell["sweep"]}:
         budget = min(sweep["trials"] for sweep in sweeps.values())
         bests = {key: sweep["expected_best"][budget - 1] for key, sweep in sweeps.items() if not sweep["gaps"]}
         choices = {key: sweep["offline_choice"] for key, sweep in sweeps.items()}
-        columns += [_Column(_text(f"{name}, offline choice"), choices)]
-        columns += [_Column(_text(f"{name}, best of {budget} online"), bests)]
+        columns += [_Column(latex_text(f"{name}, offline choice"), choices)]
+        columns += [_Column(latex_text(f"{name}, best of {budget} online"), bests)]
     return columns
 
 
@@ -120,7 +100,7 @@ def _published(board: Fields) -> list[_Column]:
     columns: dict[tuple[str, str], _Column] = {}
     for row in board["published"]:
         if row["given"] and row["score"] is not None and (name := scored.get(folded(row["dataset"]))):
-            new = _Column(_text(row["algorithm"]) + r"$^\dagger$", {})
+            new = _Column(latex_text(row["algorithm"]) + r"$^\dagger$", {})
             figures = columns.setdefault((row["algorithm"], row["source"]), new).figures
             figures[name] = {"mean": row["score"], "std": row["std"]}
     return list(columns.values())
@@ -134,7 +114,7 @@ def _row(dataset: Fields, columns: Sequence[_Column]) -> str:
     largest = max((abs(each["mean"]) for each in figures if each), default=0)
     digits = 1 if dataset["scale"] == "score" or not largest else max(1, 2 - math.floor(math.log10(largest)))
     title = dataset["name"] + (f" ({', '.join(marks)})" if marks else "")
-    return " & ".join([_text(title), *(_figure(each, digits) for each in figures)])
+    return " & ".join([latex_text(title), *(_figure(each, digits) for each in figures)])
 
 
 def _average(column: _Column, names: Sequence[str]) -> str:

@@ -2,13 +2,14 @@
 
 import csv
 import io
-import re
 
 from offline_lowrank.report.formatting import Fields
 from offline_lowrank.report.html import template
 from offline_lowrank.report.leaderboard import curves, latex
 from offline_lowrank.report.leaderboard.budgets import BUDGET_COLUMNS
-from offline_lowrank.report.leaderboard.tables import Table, Text, evidence, tables
+from offline_lowrank.report.leaderboard.evidence import evidence
+from offline_lowrank.report.leaderboard.tables import tables
+from offline_lowrank.report.markup import csv_text, markdown_section
 
 _SEED_COLUMNS = "dataset,algorithm,seed,score,return,fit_seconds,status,sweep_trial,sweep_default,family,origin"
 OPENINGS = {"leaderboard-table.tex": latex.FRAGMENT_OPENING, "leaderboard-seeds.csv": _SEED_COLUMNS}
@@ -22,38 +23,13 @@ def files(board: Fields) -> dict[str, bytes]:
     captioned = [made[0]._replace(caption=" ".join([made[0].caption, *said])), *made[1:]]
     pages = {
         ".html": template("leaderboard").render(board=board, tables=made, **parts),
-        ".md": "# Leaderboard\n" + "".join(map(_markdown, captioned)),
+        ".md": "# Leaderboard\n" + "".join(map(markdown_section, captioned)),
         ".tex": latex.document(captioned),
         ".csv": _csv(board),
         "-table.tex": latex.fragment(board),
         "-seeds.csv": _seeds_csv(board),
     }
     return {f"leaderboard{ending}": page.encode(errors="replace") for ending, page in pages.items()}
-
-
-def markdown_rows(table: Table) -> str:
-    rows = [list(map(_escaped, table.headings)), ["---", *["---:"] * (len(table.headings) - 1)]]
-    rows += [list(map(_inline, row)) for row in table.rows]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
-
-
-def _markdown(table: Table) -> str:
-    return f"\n## {_escaped(table.title)}\n\n{_escaped(table.caption)}\n\n{markdown_rows(table)}"
-
-
-def _escaped(text: str) -> str:
-    text = re.sub(r"[\\`*_\[\]|#~$!]", r"\\\g<0>", " ".join(text.split()))
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def _inline(cell: Text) -> str:
-    main = f"**{_escaped(cell.main)}**" if cell.style == "best" else _escaped(cell.main)
-    return f"{main} ({_escaped(cell.detail)})" if cell.detail else main
-
-
-def _plain(name: str) -> str:
-    """A name as a CSV cell, with an apostrophe before one that a spreadsheet would run as a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) or name.startswith(("\t", "\r")) else name
 
 
 def _seeds_csv(board: Fields) -> str:
@@ -63,10 +39,10 @@ def _seeds_csv(board: Fields) -> str:
     writer.writerow([*_SEED_COLUMNS.split(","), *BUDGET_COLUMNS, "effort", "success_rate"])
     for run in (run for run in board["runs"] if run["status"] != "missing"):
         figures = [run[key] for key in ("seed", "score", "mean_return", "seconds", "status")]
-        swept = [None, None] if run["trial"] is None else [_plain(run["trial"]), run["default"]]
-        labels = [_plain(datasets[run["dataset"]][key]) for key in ("family", "origin")]
-        budget = [*(run[key] for key in BUDGET_COLUMNS), _plain(run["effort"] or "")]
-        names = [_plain(run["dataset"]), _plain(run["algorithm"])]
+        swept = [None, None] if run["trial"] is None else [csv_text(run["trial"]), run["default"]]
+        labels = [csv_text(datasets[run["dataset"]][key]) for key in ("family", "origin")]
+        budget = [*(run[key] for key in BUDGET_COLUMNS), csv_text(run["effort"] or "")]
+        names = [csv_text(run["dataset"]), csv_text(run["algorithm"])]
         writer.writerow([*names, *figures, *swept, *labels, *budget, run["success_rate"]])
     return page.getvalue()
 
@@ -78,7 +54,7 @@ def _csv(board: Fields) -> str:
     writer.writerow(["dataset", "algorithm", "rank", "scale", "value", "low", "high", "seeds", *keys])
     for dataset in board["datasets"]:
         for algorithm in board["algorithms"]:
-            cell, labels = dataset["cells"][algorithm["name"]], [_plain(dataset["name"]), _plain(algorithm["name"])]
+            cell, labels = dataset["cells"][algorithm["name"]], [csv_text(dataset["name"]), csv_text(algorithm["name"])]
             cell = cell | {"short": cell["budget"]["short"], "success_rate": (cell["success_rate"] or {}).get("mean")}
             if cell["assessed"] and cell["covered"] is None:
                 cell = cell | {"covered": "unknown"}
