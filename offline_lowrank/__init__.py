@@ -11,6 +11,7 @@ from offline_lowrank.release import VERSION
 from offline_lowrank.unknown import Unknown
 
 if TYPE_CHECKING:
+    from offline_lowrank.api.cards import card
     from offline_lowrank.api.comparing_policies import coverage, evaluate, matrix
     from offline_lowrank.api.data import convert, datasets, load
     from offline_lowrank.api.inspecting import inspect
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from offline_lowrank.api.online import collect, explore
     from offline_lowrank.api.predicting import predict
     from offline_lowrank.api.reports import (
+        CardReport,
         CoverageReport,
         EvaluationReport,
         Exploration,
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "Candidates",
+    "CardReport",
     "CoverageReport",
     "EvaluationReport",
     "Exploration",
@@ -52,6 +55,7 @@ __all__ = [
     "Transitions",
     "Unknown",
     "bench",
+    "card",
     "collect",
     "convert",
     "coverage",
@@ -73,6 +77,7 @@ __all__ = [
     "run",
 ]
 _MODULES = {
+    "api.cards": "card",
     "api.comparing_policies": "coverage evaluate matrix",
     "api.data": "convert datasets load",
     "api.inspecting": "inspect",
@@ -81,7 +86,7 @@ _MODULES = {
     "api.predicting": "predict",
     "api.representation": "Representation",
     "api.representation_fitting": "load_representation represent",
-    "api.reports": "CoverageReport EvaluationReport Exploration MatrixReport Report Result RunResult",
+    "api.reports": "CardReport CoverageReport EvaluationReport Exploration MatrixReport Report Result RunResult",
     "api.saved_policies": "export load_policy",
     "api.suites": "bench leaderboard",
     "data.transitions": "Transitions",

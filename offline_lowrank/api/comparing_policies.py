@@ -82,7 +82,7 @@ def evaluate(
     A folder of checkpoints stands for all of them. If there is an environment and not `offline`, the estimates
     are shown against the truth.
     """
-    _check_distinct(policies := names.with_checkpoints(policies), "policy")
+    check_distinct(policies := names.with_checkpoints(policies), "policy")
     options = Options.among(locals())
     outputs.check_result(names.folder(out), "evaluation")
     config = config_of(options)
@@ -119,8 +119,8 @@ def matrix(
     progress: Progress = silent,
 ) -> MatrixReport:
     """`coverage` of each policy by each dataset. Its `frame()` holds Ĉ in units of each dataset's floor."""
-    _check_distinct(datasets, "dataset")
-    _check_distinct(compare, "policy")
+    check_distinct(datasets, "dataset")
+    check_distinct(compare, "policy")
     options = Options.among(locals())
     outputs.check_result(names.folder(out), "matrix")
     config = config_of(options)
@@ -129,7 +129,7 @@ def matrix(
     return saved(MatrixReport.of(coverage_matrix(tasks, config)), out)
 
 
-def _check_distinct(given: Comparators, noun: str) -> None:
+def check_distinct(given: Comparators, noun: str) -> None:
     listed = [name for name, _ in names.named(given, noun)]
     if not listed:
         raise InputError(f"Give at least one {noun}.")

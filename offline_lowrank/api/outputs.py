@@ -15,6 +15,7 @@ from offline_lowrank.policies.store import MANIFEST, WEIGHTS
 REPORT = ("report.html", "result.json")
 POLICY = (MANIFEST, WEIGHTS)
 EXPLORATION = (*REPORT, *POLICY, *(f"mixture/{name}" for name in POLICY), "data.hdf5")
+CARD = (*REPORT, "card.md", "card.csv", "card.tex")
 EXPORT = "policy.onnx"
 LEADERBOARD = tuple(f"leaderboard.{suffix}" for suffix in ("html", "md", "tex", "csv"))
 
@@ -24,6 +25,7 @@ _COMMANDS = {
     "coverage": "coverage",
     "evaluation": "evaluate",
     "matrix": "matrix",
+    "card": "card",
     "exploration": "explore",
 }
 """The command that writes each kind of result."""
@@ -38,6 +40,9 @@ _OPENINGS = {
     ".tex": r"\\documentclass.*\\section\*\{Overall\}\s+The interquartile mean of the last policies'",
     ".csv": r"dataset,algorithm,rank,scale,value,low,high,seeds,failed,missing,condition_number,",
     ".onnx": r"\x08.\x12\x0foffline-lowrank",  # the IR version, then the producer's name
+    "card.md": r"# Dataset card\s+Made by `offline-lowrank card`",
+    "card.tex": r"% A dataset card from offline-lowrank",
+    "card.csv": r"dataset,transitions,episodes,mean_return,mean_return_low,",
 }
 
 
@@ -102,5 +107,6 @@ def _is_ours(path: Path) -> bool:
 
 
 def _opening(path: Path) -> re.Match[str] | None:
+    pattern = _OPENINGS.get(path.name) or _OPENINGS[path.suffix]
     with path.open("rb") as file:
-        return re.match(_OPENINGS[path.suffix], file.read(_OPENING_LENGTH).decode(errors="replace"), re.DOTALL)
+        return re.match(pattern, file.read(_OPENING_LENGTH).decode(errors="replace"), re.DOTALL)

@@ -17,6 +17,7 @@ from offline_lowrank.files import json_bytes
 from offline_lowrank.policies import store
 from offline_lowrank.policies.learned import LearnedPolicy, Mixture
 from offline_lowrank.policies.protocol import Policy
+from offline_lowrank.report import card
 from offline_lowrank.report.words import headline
 from offline_lowrank.results import kinds
 
@@ -129,6 +130,13 @@ class EvaluationReport(kinds.EvaluationFields, Report):
 
 class MatrixReport(kinds.MatrixFields, Report):
     """What `matrix` gives."""
+
+
+class CardReport(kinds.CardFields, Report):
+    """What `card` gives. Its `frame()` is what `card.csv` holds."""
+
+    def _files(self) -> dict[str, bytes]:
+        return card.files(self) | super()._files()
 
 
 class Exploration(kinds.ExplorationFields, Result):

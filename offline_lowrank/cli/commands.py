@@ -172,6 +172,14 @@ _reporting(
     "lowrank-matrix",
     episodes=100,
 )
+_reporting(
+    "card",
+    "Describe datasets for those who publish or choose them.",
+    f"datasets {_ASSESSING.replace(' deterministic', '')}",
+    "lowrank-card",
+    effort="quick",
+    episodes=100,
+)
 _command(
     "bench",
     "Run a suite of datasets, algorithms and seeds.",

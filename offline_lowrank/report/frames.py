@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from offline_lowrank.results.kinds import EvaluationFields, ExplorationFields, MatrixFields, Reported
+from offline_lowrank.report import card
+from offline_lowrank.results.kinds import CardFields, EvaluationFields, ExplorationFields, MatrixFields, Reported
 
 _COVERAGE = ["covered", "condition_number", "unsupported_mass"]
 
@@ -12,6 +13,8 @@ def frame(result: Reported) -> pd.DataFrame:
     """An infinite condition number is `inf`, and what is unknown is NaN, or None for `covered`."""
     if isinstance(result, ExplorationFields):
         return pd.DataFrame([point.to_json() for point in result.curve]).set_index("episodes")
+    if isinstance(result, CardFields):
+        return pd.DataFrame(card.records(result)).set_index("dataset")
     if isinstance(result, MatrixFields):
         cells = pd.DataFrame([cell.to_json() for cell in result.cells])
         cells = cells.astype({"times_floor": float}).fillna({"times_floor": np.inf})

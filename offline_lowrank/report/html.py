@@ -4,6 +4,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from offline_lowrank.report import (
     advice,
+    card,
     commands,
     evaluation,
     formatting,
@@ -33,6 +34,6 @@ def template(name: str) -> Template:
     environment.filters |= {"number": formatting.number, "percent": formatting.percent}
     environment.filters |= {"ratio": phrases.ratio}
     environment.tests |= {"known": lambda value: not isinstance(value, Unknown)}
-    modules = advice, commands, evaluation, frontier, lacks, notes, phrases, plots, words
+    modules = advice, card, commands, evaluation, frontier, lacks, notes, phrases, plots, words
     environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
     return environment.get_template(f"{name}.html")

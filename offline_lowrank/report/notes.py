@@ -1,13 +1,13 @@
 """What a reader should know of a result's data, states and learner."""
 
 from offline_lowrank.results.fitting import Plan
-from offline_lowrank.results.kinds import Assessed, MatrixFields, Reported, RunFields
+from offline_lowrank.results.kinds import Assessed, OnDatasets, Reported, RunFields
 from offline_lowrank.results.provenance import Dataset
 
 
 def notes(result: Reported) -> list[str]:
     """The notes, and then each finding with its remedy."""
-    if isinstance(result, MatrixFields):
+    if isinstance(result, OnDatasets):
         return []
     return [
         *(_plan(result.plan) if isinstance(result, RunFields) and result.plan else ()),

@@ -2,11 +2,19 @@
 
 import math
 
+from offline_lowrank.report import card
 from offline_lowrank.report.evaluation import ranked
 from offline_lowrank.report.formatting import number, percent
 from offline_lowrank.report.phrases import covered, ratio, with_interval
 from offline_lowrank.report.words import by_policy
-from offline_lowrank.results.kinds import EvaluationFields, ExplorationFields, MatrixFields, Reported, RunFields
+from offline_lowrank.results.kinds import (
+    CardFields,
+    EvaluationFields,
+    ExplorationFields,
+    MatrixFields,
+    Reported,
+    RunFields,
+)
 from offline_lowrank.results.policies import Comparator, EvaluatedPolicy
 
 _POINTS = 8
@@ -18,6 +26,9 @@ def short_table(result: Reported) -> list[list[str]]:
         points = result.curve[:: -math.ceil(len(result.curve) / _POINTS)][::-1]
         lines = [[f"{at.episodes:,}", number(at.last_return), number(at.mixture_return)] for at in points]
         return [["Episodes", "Last policy", "Mixture"], *lines]
+    if isinstance(result, CardFields):
+        table = card.tables(result)[0]
+        return [table.headings, *([cell.main for cell in row] for row in table.rows)]
     if isinstance(result, MatrixFields):
         lines = [
             [policy, *(f"{ratio(cell.times_floor)}× {covered(cell)}" for cell in cells)]

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Sequence
 
-from offline_lowrank.report import advice, evaluation, frontier, lacks
+from offline_lowrank.report import advice, card, evaluation, frontier, lacks
 from offline_lowrank.report.formatting import number
 from offline_lowrank.report.phrases import interval, listed, success_rate, with_interval
 from offline_lowrank.results.coverage import Verdict
 from offline_lowrank.results.kinds import (
     Assessed,
+    CardFields,
     Compared,
     CoverageFields,
     EvaluationFields,
     ExplorationFields,
     MatrixCell,
     MatrixFields,
+    OnDatasets,
     Reported,
     RunFields,
 )
@@ -29,6 +31,8 @@ def headline(result: Reported) -> str:
         return f"After {result.episodes:,} episodes, the last policy returns {number(result.mean_return)}."
     if isinstance(result, EvaluationFields):
         return evaluation.headline(result)
+    if isinstance(result, CardFields):
+        return card.headline(result)
     if isinstance(result, MatrixFields):
         cells = result.cells
         return f"{_covered(cells)} of {len(cells)} pairs of a dataset and a policy are covered{_open(cells)}."
@@ -46,7 +50,7 @@ def verdict(result: Reported) -> list[str]:
     if isinstance(result, ExplorationFields):
         mixture = with_interval(result, "mixture_return")
         return [_return_sentence(result), f"The mixture of the {result.rounds} rounds' policies returns {mixture}."]
-    if isinstance(result, MatrixFields):
+    if isinstance(result, OnDatasets):
         return [
             f"On “{name}”: {why}"
             for name, found in result.datasets.items()

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from offline_lowrank.data.checks.findings import Finding
 from offline_lowrank.data.origin import References
+from offline_lowrank.results.cards import Description
 from offline_lowrank.results.cells import Cell, Curves, InSuite
 from offline_lowrank.results.coverage import DataCoverage, PolicyCoverage, Verdict
 from offline_lowrank.results.fitting import HeldOut, PenaltyUsed, PenaltyVariant, Plan
@@ -147,12 +148,24 @@ class MatrixCell(Verdict):
     """Ĉ over the dataset's floor. It is None if either is infinite."""
 
 
-class MatrixFields(Header):
+class OnDatasets(Record):
+    """The coverage of several policies by several datasets."""
+
+    cells: tuple[MatrixCell, ...]
+    datasets: Mapping[str, CoverageFields]
+
+
+class MatrixFields(OnDatasets, Header):
     """What `matrix` finds."""
 
     kind: Literal["matrix"] = "matrix"
-    cells: tuple[MatrixCell, ...]
-    datasets: Mapping[str, CoverageFields]
+
+
+class CardFields(OnDatasets, Header):
+    """What `card` finds. Its policies are those that logged the datasets."""
+
+    kind: Literal["card"] = "card"
+    descriptions: Mapping[str, Description]
 
 
 class Round(Record):
@@ -209,7 +222,7 @@ class SuitePlanFields(Header):
     cells: tuple[Cell, ...]
 
 
-Reported: TypeAlias = RunFields | CoverageFields | EvaluationFields | MatrixFields | ExplorationFields
+Reported: TypeAlias = RunFields | CoverageFields | EvaluationFields | MatrixFields | CardFields | ExplorationFields
 """The kinds that have a page."""
 
 Stored: TypeAlias = Reported | ScoreFields | FailureFields | SuitePlanFields

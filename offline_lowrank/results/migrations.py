@@ -18,7 +18,7 @@ def migrated(stored: Mapping[str, Any]) -> Document:
     It checks nothing, so a part that lacks what a migration needs is left as it is.
     """
     result, kind = dict(stored), stored["kind"]
-    if kind == "matrix":
+    if kind in ("matrix", "card"):
         return result | {"datasets": {name: migrated(each) for name, each in result["datasets"].items()}}
     if kind == "plan":
         return _filled(result, {"datasets": {}})
