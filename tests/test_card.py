@@ -15,7 +15,7 @@ from offline_lowrank.results.reading import read_result
 from offline_lowrank.spaces.box import Box
 
 
-def logged(chance_of_one, episodes=400):
+def logged(chance_of_one, episodes=4000):
     """Five steps among four equally likely states. Only action 1 in state 0 pays."""
     rng, rows = np.random.default_rng(0), 5 * episodes
     states, actions = rng.integers(4, size=rows), (rng.random(rows) < chance_of_one).astype(int)
@@ -32,13 +32,13 @@ def logged(chance_of_one, episodes=400):
 def made(tmp_path_factory):
     folder, wide = tmp_path_factory.mktemp("card"), logged(0.5)
     other = Transitions(wide.observations, wide.actions + 2 * wide.observations, wide.observations, None, wide.timeouts)
-    datasets = {"wide": wide, "narrow": logged(0.02), "=" + "".join(NASTY): other}
+    datasets = {"wide": wide, "narrow": logged(0.01), "=" + "".join(NASTY): other}
     return offline_lowrank.card(datasets, model="tabular", out=folder), folder
 
 
 def test_a_description_has_the_logging_policy_s_own_figures(made):
     wide, _, other = made[0].descriptions.values()
-    assert (wide.transitions, wide.episodes, wide.states.most) == (2000, 400, 4)
+    assert (wide.transitions, wide.episodes, wide.states.most) == (20_000, 4000, 4)
     assert wide.mean_return_interval[0] < 5 / 8 < wide.mean_return_interval[1]
     assert wide.success_rate_interval[0] < 1 - (7 / 8) ** 5 < wide.success_rate_interval[1]
     assert (wide.states.effective_rank, wide.actions.effective_rank) == pytest.approx((4, 2), rel=0.01)
@@ -50,8 +50,8 @@ def test_the_wide_dataset_covers_the_narrow_one_and_not_the_reverse(made):
     card, folder = made
     table = pd.read_csv(folder / "card.csv", index_col="dataset")
     assert (table.loc["wide", "covers narrow"], table.loc["narrow", "covers wide"]) == ("yes", "no")
-    assert table.loc["wide", "condition_number of narrow"] == pytest.approx(0.98 / 0.5, rel=0.25)
-    assert table.loc["narrow", "condition_number of wide_high"] > 0.5 / 0.02
+    assert table.loc["wide", "condition_number of narrow"] == pytest.approx(0.99 / 0.5, rel=0.25)
+    assert table.loc["narrow", "condition_number of wide_high"] > 0.5 / 0.01
     assert table["mean_return"].tolist() == pytest.approx(card.frame()["mean_return"].tolist())
     assert (
         f"| narrow | wide | {card.datasets['narrow'].given[0].collect.episodes} |" in (folder / "card.md").read_text()
@@ -60,7 +60,7 @@ def test_the_wide_dataset_covers_the_narrow_one_and_not_the_reverse(made):
 
 
 def test_names_stay_text_and_another_s_file_is_kept(made, tmp_path):
-    card, folder = made
+    folder = made[1]
     assert not any("<script" in (folder / name).read_text() for name in ("report.html", "card.md", "card.tex"))
     assert pd.read_csv(folder / "card.csv")["dataset"][2].startswith("'=")
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
