@@ -9,7 +9,7 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.spaces.protocol import Space
 
 _ROWS, _COLUMNS = 10_000, 512
-_TREES, _LEAF_ROWS = 30, 5
+_TREES, _LEAF_ROWS, _TRIED_COLUMNS = 30, 5, 16
 
 
 def effective_rank(flat: Array, space: Space) -> float:
@@ -40,7 +40,8 @@ def unexplained_share(data: Transitions) -> float | None:
         return None
     line = RidgeCV(np.logspace(-3, 4, 8)).fit(states[~judged], actions[~judged])
     errors = actions - line.predict(states).reshape(actions.shape)
-    forest = ExtraTreesRegressor(_TREES, min_samples_leaf=_LEAF_ROWS, max_features=0.5, random_state=0)
+    tried = min(states.shape[1], _TRIED_COLUMNS)
+    forest = ExtraTreesRegressor(_TREES, min_samples_leaf=_LEAF_ROWS, max_features=tried, random_state=0)
     forest.fit(states[~judged], errors[~judged].squeeze())
     left = errors[judged] - forest.predict(states[judged]).reshape(judged.sum(), -1)
     return min(float(min(np.square(each).mean(axis=0).sum() for each in (left, errors[judged])) / variance), 1.0)
