@@ -6,8 +6,9 @@ import pytest
 
 from offline_lowrank import InputError, convert, load, load_policy, predict
 from offline_lowrank.policies.learned import NetworkPolicy
+from offline_lowrank.policies.logged_support import logged_support
 from offline_lowrank.policies.store import policy_files
-from offline_lowrank.policies.table_use import table_use
+from offline_lowrank.policies.table_use import TableUse
 
 ITEMS = np.arange(100, 400, 10)
 
@@ -55,7 +56,9 @@ def test_a_policy_recommends_only_values_that_the_column_can_take(name, logged, 
     one, zero = np.ones(1, np.float32), np.zeros(1, np.float32)
     tensors = {"mean": zero, "gain": one, "weight.0": one[None], "bias.0": zero}
     tensors |= data.action_space.codec(data.actions).tensors()
-    policy = NetworkPolicy(data.observation_space, data.action_space, tensors, table=table_use(data))
+    policy = NetworkPolicy(
+        data.observation_space, data.action_space, tensors, table=TableUse(data.origin.schema, logged_support(data))
+    )
     for file, content in policy_files(policy).items():
         (tmp_path / file).write_bytes(content)
     assert np.array_equal(load_policy(tmp_path)(asked)[:, 0], np.float32(wanted))

@@ -36,9 +36,9 @@ def moods(count=600, best=("=rest", "<b>walk</b>")):
 def test_predict_selects_by_name_and_answers_in_the_log_s_labels(learned):
     wanted = pd.DataFrame({"banner": ["app", "plain", "plain"], "supported": True}, index=NEW.index)
     for policy in (learned[0].policy, load_policy(learned[1])):
-        pd.testing.assert_frame_equal(policy.predict(NEW), wanted, check_dtype=False)
+        pd.testing.assert_frame_equal(policy.predict(NEW).iloc[:, :2], wanted, check_dtype=False)
     assert policy.predict(pytest.importorskip("polars").from_pandas(NEW)).banner.tolist() == wanted.banner.tolist()
-    assert policy.predict(NEW.iloc[:0]).columns.tolist() == ["banner", "supported"]
+    assert policy.predict(NEW.iloc[:0]).columns.tolist() == ["banner", "supported", "expected_gain", "runner_up"]
     with pytest.raises(InputError, match="lacks visits"):
         policy.predict(NEW.drop(columns="visits"))
 
@@ -63,7 +63,7 @@ def test_an_action_is_supported_only_where_it_was_logged(action):
 def test_the_command_writes_the_same_and_replaces_nothing(learned, cli, tmp_path):
     (tmp_path / "new.csv").write_text("Week 3\nDevice;visits\nphone;3,0\ndesktop;2\n")
     assert cli("predict", learned[1], "new.csv", "--out", "actions.csv")[0] == 0
-    assert (tmp_path / "actions.csv").read_text() == "banner,supported\napp,True\nplain,True\n"
+    assert pd.read_csv(tmp_path / "actions.csv").iloc[:, :2].values.tolist() == [["app", True], ["plain", True]]
     assert cli("predict", learned[1], "new.csv", "--out", "new.csv")[0] == 2
     assert cli("predict", learned[1], "absent.csv", "--out", "more.csv")[0] == 2
     BANNERS.log(1).to_csv(tmp_path / "later.csv", index=False)
@@ -74,7 +74,7 @@ def test_labels_stay_text_in_the_page_and_in_the_file(tmp_path):
     result = run(moods(), out=tmp_path / "run")
     assert "<b>walk" not in (tmp_path / "run" / "report.html").read_text()
     offline_lowrank.predict(tmp_path / "run", pd.DataFrame({"mood": ["low", "high"]}), out=tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text().split() == ["action,supported", "'=rest,True", "<b>walk</b>,True"]
+    assert pd.read_csv(tmp_path / "out.csv")[["action", "runner_up"]].values[0].tolist() == ["'=rest", "<b>walk</b>"]
     rules = {
         rule["where"][0]["among"][0]: rule["recommended"][0]["shares"] for rule in result.summary["advice"]["rules"]
     }
@@ -95,7 +95,7 @@ def test_several_action_columns_are_predicted_and_exported_with_their_levels(tmp
     log = work.log(0, count=60).sort_values("patient", kind="stable")
     run(data := load(log, columns=work.roles), algorithm="bc", settings=BRIEF, out=tmp_path)
     answer = offline_lowrank.predict(tmp_path, log)
-    assert answer.columns.tolist() == ["patient", "given_at", "dose_mg", "fluids", "supported"]
+    assert answer.columns.tolist()[:5] == ["patient", "given_at", "dose_mg", "fluids", "supported"]
     assert set(answer.dose_mg) <= {0, 5, 10, 20}
     offline_lowrank.export(tmp_path, tmp_path / "policy.onnx")
     session = runtime.InferenceSession(str(tmp_path / "policy.onnx"))

@@ -117,7 +117,7 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
                 for key, features in (("learned", learned.reshape(*mdp.rewards.shape, -1)), ("true", mdp.features))
             }
             for route, task in {"known MDP": replace(offline, known=KnownTask(mdp)), "data alone": offline}.items():
-                fields, policy, _ = learn_and_assess(task, config)
+                fields, policy, *_ = learn_and_assess(task, config)
                 result = fields.to_json()
                 ours = mdp.value(policy.probabilities(np.arange(len(mdp.start))), task.gamma)
                 points = (result["frontier"] or {"points": []})["points"]

@@ -65,11 +65,14 @@ def run(
     outputs.check_result(names.folder(out), "run", (*outputs.POLICY, *outputs.REPORT))
     config = _checked_config(options, out)
     task = resolve_task(dataset, compare, config, options)
-    fields, policy, assessor = learn_and_assess(task, config)
+    if task.data.origin.schema:
+        outputs.check_outputs(names.folder(out), outputs.RULES)
+    fields, policy, rules, assessor = learn_and_assess(task, config)
     config = replace(config, progress=silent)
     result = RunResult.of(
         fields,
         policy=policy,
+        rules=rules,
         losses=config.report.losses,
         snapshots=partial(snapshots, config, policy, task.data),
         representation=partial(public_representation, assessor.preprocessed, assessor.representation, config.settings),

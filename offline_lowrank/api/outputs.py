@@ -14,6 +14,7 @@ from offline_lowrank.policies.store import MANIFEST, WEIGHTS
 
 REPORT = ("report.html", "result.json")
 POLICY = (MANIFEST, WEIGHTS)
+RULES = tuple(f"rules/{name}" for name in POLICY)
 EXPLORATION = (*REPORT, *POLICY, *(f"mixture/{name}" for name in POLICY), "data.hdf5")
 CARD = (*REPORT, "card.md", "card.csv", "card.tex")
 EXPORT = "policy.onnx"
@@ -73,10 +74,11 @@ def write_outputs(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def write_result(folder: Path, kind: str, files: Mapping[str, bytes], remove: Sequence[str] = ()) -> None:
-    """Replace a result as a whole. Our export of an earlier policy goes too, since it would pass for the new one's."""
+    """Replace a result as a whole. An earlier policy's exports and rules go too, or they would pass for new."""
     check_result(folder, kind, [*files, *remove])
-    stale = kind in ("run", "score", "exploration") and _is_replaceable(folder / EXPORT)
-    write_files(folder, files, remove=[*remove, EXPORT] if stale else remove)
+    derived = (EXPORT, f"rules/{EXPORT}", *RULES) if kind in ("run", "score", "exploration") else ()
+    stale = [name for name in derived if name not in files and _is_replaceable(folder / name)]
+    write_files(folder, files, remove=[*remove, *stale])
 
 
 def _check_replaceable(path: Path) -> None:

@@ -23,10 +23,19 @@ from offline_lowrank.policies.prediction import id_columns, matching_columns, pr
 __all__ = ["on_frames", "predict"]
 
 
-def predict(run: Location, table: Location | Any, *, out: Location | None = None) -> pd.DataFrame:
+def predict(
+    run: Location,
+    table: Location | Any,
+    *,
+    explore: float | None = None,
+    seed: int | None = None,
+    out: Location | None = None,
+) -> pd.DataFrame:
     """The actions that the policy in the folder `run` recommends for each row of a table, or of its file.
 
-    The result has one row for each of the table's, with its id columns, the log's action columns, and `supported`.
+    The result has one row for each of the table's, with its id columns, the log's action columns, `supported`, the
+    `expected_gain` over today's practice and, for a choice, the `runner_up`. With `explore`, the actions are drawn
+    about the recommended ones, and `propensity` is the chance of each. Without a `seed`, each call draws anew.
     `out` is a CSV file to write it to, which must not exist.
     """
 
@@ -45,7 +54,7 @@ def predict(run: Location, table: Location | Any, *, out: Location | None = None
             table, mark, _ = read_sheet(
                 Path(typed).expanduser(), partial(matching_columns, wanted=features), blank_lines=True
             )
-    result, frame = predicted(policy, table, mark), as_frame(table)
+    result, frame = predicted(policy, table, mark, explore, seed), as_frame(table)
     for name in reversed([name for name in id_columns(schema, list(frame.columns)) if name not in result]):
         result.insert(0, name, frame[name].array)
     if path:

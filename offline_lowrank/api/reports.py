@@ -119,6 +119,17 @@ class Result(Report):
 class RunResult(kinds.RunFields, Result):
     """What `run` gives."""
 
+    _rules: LearnedPolicy | None = PrivateAttr(None)
+
+    @property
+    def rules(self) -> Policy | None:
+        """For a run on a table, the readable rules as a policy of their own. They are saved in the folder `rules`."""
+        return self._rules
+
+    def _files(self) -> dict[str, bytes]:
+        rules = store.policy_files(self._rules) if self._rules else {}
+        return {f"rules/{name}": content for name, content in rules.items()} | super()._files()
+
 
 class CoverageReport(kinds.CoverageFields, Report):
     """What `coverage` gives."""

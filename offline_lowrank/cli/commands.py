@@ -99,8 +99,8 @@ def _export(folder: Path, out: Path | None) -> None:
     typer.echo(out)
 
 
-def _predict(folder: Path, table: Path, out: Path) -> None:
-    actions = offline_lowrank.predict(folder, table, out=out)
+def _predict(folder: Path, table: Path, out: Path, **drawing: Any) -> None:
+    actions = offline_lowrank.predict(folder, table, out=out, **drawing)
     typer.echo(f"{out}: {len(actions):,} rows, of which the data supports {actions['supported'].sum():,}")
 
 
@@ -210,6 +210,8 @@ _command(
     _predict,
     table=argument(Path, "TABLE", "A CSV, JSON Lines or Parquet file with the log's features."),
     out=option(Path, "FILE", "A .csv file that does not exist yet.", Parameter.empty),
+    explore=option(float | None, "E", "Depart from the policy at random by this much, and write each probability."),
+    seed=option(int | None, "N", "For those draws. Default: new ones each time."),
 )
 _command("inspect", "Describe a dataset, and list its faults and repairs.", f"dataset {_READING} env as_json", _inspect)
 _command("datasets", "List known and local dataset ids.", "text local as_json", _datasets)

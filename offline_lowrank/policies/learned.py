@@ -34,10 +34,10 @@ class LearnedPolicy(Policy):
     observation_names: tuple[str, ...] | None = None
     table: TableUse | None = field(default=None, kw_only=True)
 
-    def predict(self, frame: Any) -> "pd.DataFrame":
+    def predict(self, frame: Any, *, explore: float | None = None, seed: int | None = None) -> "pd.DataFrame":
         from offline_lowrank.policies.prediction import predicted
 
-        return predicted(self, frame)
+        return predicted(self, frame, explore=explore, seed=seed)
 
     @property
     def schema(self) -> Schema | None:

@@ -36,14 +36,29 @@ class LoggedSupport:
 
     def supported(self, observations: Array, actions: Array, space: Space) -> Array:
         """Of flat batches. `space` is the actions'."""
-        regions, inside = observations, np.ones(len(observations), bool)
-        if observations.ndim > 1:
-            regions = self.tree.regions(observations)
-            inside &= ((observations >= self.low[regions]) & (observations <= self.high[regions])).all(axis=1)
+        regions, inside = self._placed(observations)
+        return inside & self._logged(regions, actions, space)
+
+    def supported_actions(self, observations: Array, listed: Array, space: Space) -> Array:
+        """For each row and each of the `listed` actions: (rows, actions)."""
+        regions, inside = self._placed(observations)
+        distinct, each = np.unique(regions, return_inverse=True)
+        table = [self._logged(np.full(len(listed), region), listed, space) for region in distinct]
+        return inside[:, None] & np.array(table)[each]
+
+    def _placed(self, observations: Array) -> tuple[Array, Array]:
+        """Each row's region, and whether it is within that region's bounds."""
+        if observations.ndim == 1:
+            return observations, np.ones(len(observations), bool)
+        regions = self.tree.regions(observations)
+        return regions, np.all((observations >= self.low[regions]) & (observations <= self.high[regions]), axis=1)
+
+    def _logged(self, regions: Array, actions: Array, space: Space) -> Array:
+        logged = np.ones(len(regions), bool)
         for cells in _cells(regions, actions, space, self.action_ends):
             distinct, each = np.unique(cells, axis=0, return_inverse=True)
-            inside &= np.array([tuple(cell) in self.cells for cell in distinct.tolist()], bool)[each.ravel()]
-        return inside
+            logged &= np.array([tuple(cell) in self.cells for cell in distinct.tolist()], bool)[each.ravel()]
+        return logged
 
     def fields(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name).tolist() for name in ("low", "high", "action_ends")}

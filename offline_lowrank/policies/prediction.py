@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
-from offline_lowrank.arrays import Array
+from offline_lowrank.arrays import Array, blocks
 from offline_lowrank.data.checks.findings import numbered
 from offline_lowrank.data.schema import Column, Schema
 from offline_lowrank.data.sources.names import FLAGS, listed, plain
@@ -21,13 +22,15 @@ from offline_lowrank.data.sources.tables.numbers import Notation, decimal_mark
 from offline_lowrank.data.sources.tables.order import episode_numbers, in_order
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
+from offline_lowrank.policies.exploring import explored
+from offline_lowrank.policies.gains import feature_values, finite_actions, places
 from offline_lowrank.policies.inputs import flat_batch
 from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.policies.table_use import TableUse
 from offline_lowrank.spaces.protocol import Space
 
-SUPPORTED = "supported"
+SUPPORTED, GAIN, RUNNER_UP, PROPENSITY = "supported", "expected_gain", "runner_up", "propensity"
 
 
 class Recommender(Protocol):
@@ -53,7 +56,9 @@ class _Preprocessed(Protocol):
     def choices(self, states: Array, mask: Array | None) -> Array: ...
 
 
-def predicted(policy: Recommender, given: Any, mark: str | None = ".") -> pd.DataFrame:
+def predicted(
+    policy: Recommender, given: Any, mark: str | None = ".", explore: float | None = None, seed: int | None = None
+) -> pd.DataFrame:
     """One row for each given one. A row that the policy cannot read gets blank actions, and a warning names its cause.
 
     `mark` is the decimal mark of numbers that are written as text, or None where the table must show it.
@@ -63,14 +68,19 @@ def predicted(policy: Recommender, given: Any, mark: str | None = ".") -> pd.Dat
     if not hasattr(given, "columns"):
         raise InputError(f"predict takes a DataFrame or an Arrow table, not a {type(given).__name__}.")
     frame, schema, space = as_frame(given), policy.table.schema, policy.action_space
-    if SUPPORTED in (names := [column.name for column in schema.actions]):
-        raise InputError(f"An action's column is named {SUPPORTED}, as the verdict's is. Rename it in the log.")
+    names, further = [column.name for column in schema.actions], _further_columns(policy.table, space, explore)
+    if clash := set(names) & set(further):
+        raise InputError(f"An action's column is named {min(clash)}, as one of predict's is. Rename it in the log.")
+    if not (explore is None or (isinstance(explore, Real) and 0 <= explore <= 1)):
+        raise InputError(f"explore must be a number from 0 to 1, not {explore!r}.")
+    if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
+        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
     wanted = [column.name for column in (*schema.features, schema.allowed) if column]
     found = matching_columns(list(frame.columns), wanted)
     check_named_once(frame, found)
     index = given.index if isinstance(given, pd.DataFrame) else frame.index
     if frame.empty:
-        return pd.DataFrame(columns=names, index=index).assign(**{SUPPORTED: np.zeros(0, bool)})
+        return pd.DataFrame(columns=[*names, *further], index=index).astype({SUPPORTED: bool})
     frame = frame.rename(columns=dict(zip(found, wanted, strict=True)))
     found = [column.name for column in schema.features]
     numeric = (frame[column.name] for column in schema.features if column.kind != "label")
@@ -94,13 +104,48 @@ def predicted(policy: Recommender, given: Any, mark: str | None = ".") -> pd.Dat
         actions, readable = _actions_with_history(policy, schema, frame, observations, mask, readable, notation)
     else:
         actions = space.flatten(policy.within(mask)(observations))
-    result = pd.DataFrame(schema.action_cells(actions, space), index=index).infer_objects()
-    if not readable.all():
-        nullable = {"i": "Int64", "b": "boolean"}
-        result = result.astype({name: nullable.get(kind.kind, kind) for name, kind in result.dtypes.items()})
-        result = result.where(np.tile(readable[:, None], len(names)))
-    result[SUPPORTED] = readable & policy.table.support.supported(observations, actions, space)
-    return result
+    table, chances = policy.table, np.ones(len(frame))
+    if explore is not None:
+        rng = np.random.default_rng(seed)
+        actions, chances = explored(actions, space, mask, table.support.action_ends, explore, rng)
+    result = _action_columns(schema, space, actions, readable)
+    result[SUPPORTED] = supported = readable & table.support.supported(observations, actions, space)
+    if table.gains:
+        values = feature_values(observations, schema, mask)
+        gains = [table.gains.of(values[rows], actions[rows], space) for rows in blocks(len(values))]
+        result[GAIN] = np.where(supported, np.concatenate(gains), np.nan)
+    if table.gains and (listed := finite_actions(space)) is not None:
+        others = np.tile(readable[:, None], len(listed)) if mask is None else readable[:, None] & mask
+        others &= table.support.supported_actions(observations, listed, space)
+        others[np.arange(len(actions)), places(actions, listed, space)] = False
+        scores = (
+            np.where(others[rows], table.gains.of_each_action(values[rows]), -np.inf) for rows in blocks(len(values))
+        )
+        second = listed[np.concatenate([each.argmax(axis=1) for each in scores])]
+        result[_runner_up_names(schema)] = _action_columns(schema, space, second, others.any(axis=1))
+    if explore is not None:
+        result[PROPENSITY] = np.where(readable, chances, np.nan)
+    return result.set_axis(index)
+
+
+def _further_columns(table: TableUse, space: Space, explore: float | None) -> list[str]:
+    """Those after the action's. A policy keeps no gains from a log that would mislead them."""
+    explaining = [GAIN, *(_runner_up_names(table.schema) if finite_actions(space) is not None else ())]
+    return [SUPPORTED, *(explaining if table.gains else ()), *[PROPENSITY] * (explore is not None)]
+
+
+def _runner_up_names(schema: Schema) -> list[str]:
+    return [RUNNER_UP] if len(schema.actions) == 1 else [f"{RUNNER_UP}_{column.name}" for column in schema.actions]
+
+
+def _action_columns(schema: Schema, space: Space, actions: Array, given: Array) -> pd.DataFrame:
+    """Blank in the rows that are not `given`."""
+    result = pd.DataFrame(schema.action_cells(actions, space)).infer_objects()
+    if given.all():
+        return result
+    nullable = {"i": "Int64", "b": "boolean"}
+    result = result.astype({name: nullable.get(kind.kind, kind) for name, kind in result.dtypes.items()})
+    return result.where(np.tile(given[:, None], result.shape[1]))
 
 
 def matching_columns(names: Sequence[str], wanted: Sequence[str]) -> list[str]:

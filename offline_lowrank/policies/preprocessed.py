@@ -20,6 +20,7 @@ from offline_lowrank.policies.onnx_import import MEMORY, NEXT_MEMORY
 from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import MaskedPolicy, Policy
 from offline_lowrank.policies.relu import ReluPolicy
+from offline_lowrank.policies.rules import RulesPolicy
 from offline_lowrank.policies.tabu import LENGTH, onnx_tabu_choices, tabu_choices
 from offline_lowrank.spaces.discrete import Discrete
 from offline_lowrank.spaces.factored import within
@@ -27,7 +28,7 @@ from offline_lowrank.spaces.protocol import ONNX_FLOAT, OnnxGraph, Space
 from offline_lowrank.spaces.stacked import stacked
 
 KINDS: dict[str, type[LearnedPolicy]] = {
-    each.kind: each for each in (TablePolicy, NetworkPolicy, FollowingPolicy, ReluPolicy)
+    each.kind: each for each in (TablePolicy, NetworkPolicy, FollowingPolicy, ReluPolicy, RulesPolicy)
 }
 """Those that are saved as their tensors alone."""
 
@@ -57,7 +58,7 @@ class PreprocessedPolicy(LearnedPolicy, MaskedPolicy):
 
     @property
     def stored_version(self) -> int:
-        return 3 if self.takes_mask else super().stored_version
+        return 3 if self.takes_mask else max(super().stored_version, self.inner.format_version)
 
     @property
     def memory_width(self) -> int:

@@ -51,8 +51,8 @@ class Policy(ABC):
         """ln π(a|s) of continuous actions, where they have a density and it is known."""
         return None
 
-    def predict(self, frame: Any) -> Any:
-        """For each row of a DataFrame, the log's action columns in its labels, and whether the log `supported` them."""
+    def predict(self, frame: Any, *, explore: float | None = None, seed: int | None = None) -> Any:
+        """For each row of a DataFrame, the log's action columns in its labels, and the columns that explain them."""
         raise InputError("Only a policy that run learned from a table has predict. Call this one on its observations.")
 
     @property

@@ -12,7 +12,7 @@ import safetensors.numpy
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.limits import check_size, within_memory
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import json_bytes, malformed, read_json, read_versioned, whole_files
+from offline_lowrank.files import json_bytes, read_json, read_versioned, whole_files
 from offline_lowrank.policies.inputs import stored_names
 from offline_lowrank.policies.learned import LearnedPolicy, Mixture
 from offline_lowrank.policies.origin import LearnedFrom, learned_from, remember
@@ -32,7 +32,7 @@ def policy_files(policy: LearnedPolicy | Mixture) -> dict[str, bytes]:
         policy, counted = members[0], {"members": len(members)}
         tensors = {f"{index}/{name}": part for index, each in enumerate(members) for name, part in each.tensors.items()}
     else:
-        tensors = policy.tensors
+        tensors = policy.tensors | (policy.table.tensors() if policy.table else {})
     weights = safetensors.numpy.save({name: values.copy(order="C") for name, values in tensors.items()})
     manifest = {
         "format_version": policy.stored_version,
@@ -55,9 +55,6 @@ def holds_policy(folder: Path) -> bool:
 def read_policy(folder: Path, seed: int = 0) -> LearnedPolicy | Mixture:
     with within_memory(folder), whole_files(folder):
         policy = _read(folder, manifest := read_versioned(folder / MANIFEST, FORMAT_VERSION), seed)
-    if "table" in manifest and not isinstance(policy, Mixture):
-        with malformed(folder / MANIFEST):
-            policy = replace(policy, table=parse_table_use(manifest["table"]))
     _remember_rows(policy, manifest, folder)
     return policy
 
@@ -84,15 +81,16 @@ def _read(folder: Path, manifest: dict[str, Any], seed: int) -> LearnedPolicy | 
     try:
         spaces = parse_space(manifest["observation_space"]), parse_space(manifest["action_space"])
         tensors = safetensors.numpy.load(weights)
+        table = parse_table_use(manifest["table"], tensors) if "table" in manifest else None
         if manifest["kind"] == PreprocessedPolicy.kind:
-            return saved_preprocessed(spaces, tensors, names, manifest)
+            return replace(saved_preprocessed(spaces, tensors, names, manifest), table=table)
         kind = KINDS[manifest["kind"]]
         if "members" not in manifest:
-            return kind(*spaces, tensors, names)
+            return kind(*spaces, tensors, names, table=table)
         members: dict[int, dict[str, Array]] = {}
         for key, values in tensors.items():
             index, name = key.split("/")
             members.setdefault(int(index), {})[name] = values
         return Mixture([kind(*spaces, members[index], names) for index in range(manifest["members"])], seed)
-    except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder / MANIFEST} has a missing or malformed field: {error}.") from error

@@ -1,15 +1,17 @@
 """The part of a result that is for someone who knows the table, and not the method."""
 
+from collections.abc import Sequence
+
 from offline_lowrank.data.schema import Column
 from offline_lowrank.data.sources.roles import DECLARATIONS, STATEMENTS
 from offline_lowrank.report import lacks
 from offline_lowrank.report.formatting import number
 from offline_lowrank.report.phrases import interval, label
 from offline_lowrank.results.kinds import RunFields
-from offline_lowrank.results.tables import Advice, Table, TypicalAction
+from offline_lowrank.results.tables import Advice, RuleAction, Segment, Table, TypicalAction
 from offline_lowrank.unknown import Unknown
 
-_NOTABLE = 0.05
+_NOTABLE, _CHOICES = 0.05, 4
 _KINDS = {"number": "a number", "flag": "yes or no", "whole": "a choice", "quantity": "an amount", "label": "a label"}
 
 
@@ -59,9 +61,48 @@ def share(value: float) -> str:
 def typical(action: TypicalAction) -> str:
     """One action column's mean, or its commonest labels."""
     if action.mean is not None:
-        return f"{action.column}: {', '.join(map(number, action.mean))} on average"
+        moves = (("higher", action.raised), ("lower", action.lowered))
+        notable = [f"{way} on {share(part)}" for way, part in moves if part and part >= _NOTABLE]
+        return ", ".join([f"{action.column}: {', '.join(map(number, action.mean))} on average", *notable])
     notable = [f"{name} ({share(part)})" for name, part in action.shares or () if part >= _NOTABLE]
     return f"{action.column}: {', '.join(notable) or 'many different ones'}"
+
+
+def instruction(action: RuleAction) -> str:
+    """What a rule says of one action column, as in "order = 38 − 0.9 × stock"."""
+    if action.choices is not None:
+        *others, last = action.choices[:_CHOICES]
+        more = ", and so on as result.json lists" * (len(action.choices) > _CHOICES)
+        return f"{action.column}: {''.join(f'{each} if allowed, else ' for each in others)}{last}{more}"
+    terms = (f" {'−' if slope < 0 else '+'} {abs(slope):,.7g} × {name}" for name, slope in action.slopes or ())
+    return f"{action.column} = {action.base:,.7g}{''.join(terms)}"
+
+
+def of_the_rules(result: RunFields) -> str:
+    """How near the rules come to the policy, and what they would earn alone."""
+    if not result.advice or (value := result.advice.rules_value) is None:
+        return "These rules sum up what it does, and the policy itself is finer."
+    opening = (
+        f"The rules below act as it does on {share(result.advice.rules_agreement or 0)} of the rows. They are saved as "
+        "a policy of their own, in the folder “rules”."
+    )
+    if isinstance(value, Unknown):
+        return f"{opening} What they would earn is not known. {value.reason}"
+    if isinstance(change := value.improvement, Unknown):
+        return f"{opening} What they would earn is not known. {change.reason}"
+    sure = f"95% interval {ends}" if (ends := interval(value, "improvement")) else "no interval"
+    verdict = {"better": "better than today's", "worse": "worse than today's", "unknown": "not known to be better"}
+    return (
+        f"{opening} Used instead, they change the return by {number(change)} ({sure}), so they are "
+        f"{verdict[value.improvement_verdict]}."
+    )
+
+
+def bar(segment: Segment, segments: Sequence[Segment]) -> dict[str, float]:
+    """The places of a segment's interval, of its gain and of 0, in percent of the range of them all."""
+    ends = [0, *(end for each in segments for end in each.gain_interval)]
+    marks = {"low": segment.gain_interval[0], "high": segment.gain_interval[1], "gain": segment.gain, "zero": 0}
+    return {name: round(2 + 96 * (at - min(ends)) / (max(ends) - min(ends) or 1), 1) for name, at in marks.items()}
 
 
 def columns(table: Table) -> dict[str, str]:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 from offline_lowrank.data.schema import Column, Label
-from offline_lowrank.results.record import Record
+from offline_lowrank.results.record import Interval, Record
+from offline_lowrank.results.values import Improvement, Returns
+from offline_lowrank.unknown import Unknown
 
 
 class Table(Record):
@@ -32,11 +34,25 @@ class Condition(Record):
 
 
 class TypicalAction(Record):
-    """An action column over some rows: its `mean`, or its commonest labels with their `shares`."""
+    """An action column over some rows: its `mean`, or its commonest labels with their `shares`.
+
+    A recommended amount also has the shares of the rows where it is clearly `raised` or `lowered` from the usual one.
+    """
 
     column: str
     mean: tuple[float, ...] | None = None
     shares: tuple[tuple[str, float], ...] | None = None
+    raised: float | None = None
+    lowered: float | None = None
+
+
+class RuleAction(Record):
+    """For one action column: the first of some `choices` that is allowed, or a `base` plus `slopes` times columns."""
+
+    column: str
+    choices: tuple[str, ...] | None = None
+    base: float | None = None
+    slopes: tuple[tuple[str, float], ...] | None = None
 
 
 class Region(Record):
@@ -49,6 +65,8 @@ class Region(Record):
 class Rule(Region):
     """What the policy and the log do in a region, and the share of its rows where they differ."""
 
+    then: tuple[RuleAction, ...] | None = None
+    """What the rules, as a policy of their own, do there."""
     changed: float
     recommended: tuple[TypicalAction, ...]
     logged: tuple[TypicalAction, ...]
@@ -60,6 +78,17 @@ class ThinRegion(Region):
     unsupported: float
 
 
+class Segment(Region):
+    """The `share` of the episodes whose first row meets some conditions, and the policy's `gain` on each."""
+
+    gain: float
+    gain_interval: Interval
+
+
+class RulesValue(Improvement, Returns):
+    """The returns of the rules as a policy of their own, and their improvement on the logging policy."""
+
+
 class Advice(Record):
     """The learned policy on a sample of the logged `rows`: where it acts differently, and where the log is thin."""
 
@@ -67,4 +96,8 @@ class Advice(Record):
     changed: float
     unsupported: float
     rules: tuple[Rule, ...]
+    rules_agreement: float | None = None
+    """The share of the rows on which the rules act as the policy does."""
+    rules_value: RulesValue | Unknown | None = None
+    segments: tuple[Segment, ...] | Unknown | None = None
     thin: tuple[ThinRegion, ...]

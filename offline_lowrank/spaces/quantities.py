@@ -24,6 +24,13 @@ class Grid:
             return np.array(self.levels, np.float32)[np.searchsorted(self._midpoints, values)]
         return np.round(values / np.float32(self.step)) * np.float32(self.step) if self.step else values
 
+    def cell(self, values: Array) -> tuple[Array, Array]:
+        """The ends of the range that is rounded to each of these values on the grid."""
+        if not self.levels:
+            return values - self.step / 2, values + self.step / 2
+        at = np.searchsorted(self._midpoints, values)
+        return np.append(-np.inf, self._midpoints)[at], self._midpoints[at]
+
     def onnx(self, graph: OnnxGraph, values: str) -> str:
         """`nearest` in an exported graph. values: (rows, 1)."""
         if self.levels:

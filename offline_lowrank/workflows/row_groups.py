@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ Cells: TypeAlias = tuple[Label, ...]
 _LEAST = 10  # rows, and episodes, in a group
 _PARTS, _WIDEST = 10, 64
 _EXAMPLE_CUTS, _STEP_CUTS = 3, 8
+_SEGMENT_VALUES = 6
 _COMMON = 0.02  # of the rows
 _CLOSE = 0.1  # of a continuous action's logged range
 
@@ -32,6 +34,28 @@ def is_group(episodes: Array, data: Transitions) -> bool:
 
 def least_episodes(data: Transitions) -> int:
     return min(_LEAST, math.ceil(data.episodes / 3))
+
+
+def partitions(schema: Schema, observations: Array, least: int) -> Iterator[list[tuple[Condition, Array]]]:
+    """For each feature, its commonest values or its thirds, each with its rows, if it has at `least` so many."""
+    for column in _columns(_entries(schema.feature_cells(observations))):
+        values, name = column.values, column.name
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        if column.levels is not None or len(distinct) <= _SEGMENT_VALUES:
+            commonest = distinct[np.argsort(-counts, kind="stable")[:_SEGMENT_VALUES]]
+            common = sorted(commonest, key=lambda each: str(column.cell(each)) if column.levels else each)
+            parts = [(Condition(column=name, among=(column.cell(each),)), values == each) for each in common]
+        else:
+            cuts = [float(f"{cut:.7g}") for cut in round_cuts(values[~np.isnan(values)], 3)]
+            parts = [
+                (Condition(column=name, above=low, up_to=high), (values > lowest) & (values <= highest))
+                for (low, high), (lowest, highest) in zip(
+                    pairwise([None, *cuts, None]), pairwise([-np.inf, *cuts, np.inf]), strict=True
+                )
+            ]
+        parts.append((Condition(column=name, among=(None,)), np.isnan(values)))
+        if len(parts := [part for part in parts if part[1].sum() >= least]) > 1:
+            yield parts
 
 
 @dataclass(frozen=True, eq=False)

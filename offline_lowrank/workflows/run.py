@@ -10,13 +10,16 @@ from offline_lowrank.algorithms.preprocessing import Preprocessed, preprocess
 from offline_lowrank.algorithms.protocol import Config, Fit
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.data.transitions import fingerprint
+from offline_lowrank.ope.combined import why_doubted
+from offline_lowrank.ope.row_gains import fitted_gains
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.registry import planner_for
 from offline_lowrank.policies.learned import LearnedPolicy
+from offline_lowrank.policies.logged_support import logged_support
 from offline_lowrank.policies.origin import LearnedFrom, remember
 from offline_lowrank.policies.preprocessed import preprocessed
 from offline_lowrank.policies.protocol import Policy
-from offline_lowrank.policies.table_use import table_use
+from offline_lowrank.policies.table_use import TableUse
 from offline_lowrank.results.fitting import PenaltyUsed, PenaltyVariant
 from offline_lowrank.results.kinds import RunCoverage, RunFields
 from offline_lowrank.results.record import fields_of
@@ -32,10 +35,11 @@ from offline_lowrank.workflows.threads import one_blas_thread
 
 
 class Outcome(NamedTuple):
-    """A run's `result` and `policy`. Its `assessor` holds the preprocessed data and the representation."""
+    """A run's `result`, `policy` and any `rules`. Its `assessor` holds the preprocessed data and the representation."""
 
     result: RunFields
     policy: Policy
+    rules: LearnedPolicy | None
     assessor: Assessor
 
 
@@ -58,7 +62,8 @@ def learn_and_assess(task: Task, config: Config) -> Outcome:
     coverage = assessor.recorder.policy_coverage(ours)
     variants = tuple(_penalty_variants(assessor, config)) if assessor.exact and fit.penalty else ()
     points, best = frontier(assessor, fit, ours, comparators, config)
-    advised = advice(policy := with_table(fit.policy, task), states)
+    policy = with_table(fit.policy, task)
+    advised, rules = advice(policy, assessor.recorder.value_of(ours), assessor, cross_fit)
     policy.reset()
     shared = assessed(assessor, config)
     result = RunFields(
@@ -78,7 +83,9 @@ def learn_and_assess(task: Task, config: Config) -> Outcome:
     )
     if isinstance(policy, LearnedPolicy):
         remember(policy, LearnedFrom(result.dataset.fingerprint, result.to_json()))
-    return Outcome(result, policy, assessor)
+    if rules:
+        remember(rules, LearnedFrom(result.dataset.fingerprint))
+    return Outcome(result, policy, rules, assessor)
 
 
 @one_blas_thread()
@@ -106,7 +113,10 @@ def learn(states: Preprocessed, gamma: float, config: Config) -> tuple[Fit, floa
 
 def with_table(policy: Policy, task: Task) -> Policy:
     """The policy with its table's columns, if it was learned from one, so that it can act on such rows."""
-    return replace(policy, table=table_use(task.data)) if isinstance(policy, LearnedPolicy) else policy
+    if not isinstance(policy, LearnedPolicy) or (schema := (data := task.data).origin.schema) is None:
+        return policy
+    gains = None if why_doubted(data) else fitted_gains(data, schema, task.horizon.steps)
+    return replace(policy, table=TableUse(schema, logged_support(data), gains))
 
 
 def _penalty_used(penalty: Penalty) -> PenaltyUsed:
