@@ -73,6 +73,10 @@ class Learner(ABC):
         """Raise `InputError` unless it can be fitted to the data."""
         check_network_inputs(data.observation_space)
 
+    def is_quick(self, data: Transitions, config: Config) -> bool:
+        """Whether it trains no network on this data, and so can be fitted many times."""
+        return False
+
     @abstractmethod
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit: ...
 

@@ -23,6 +23,7 @@ LEARNERS = Registry[Learner](
     {
         "rep-lcb": "rep_lcb:RepLCB",
         "rep-lcb-untrained": "rep_lcb:UntrainedRepLCB",
+        "rep-lcb-kernel": "kernel_lcb:KernelLCB",
         "bc": "behaviour_cloning:BehaviourCloning",
         "bc-top10": "behaviour_cloning:BestTenthCloning",
         "iql": "iql:IQL",

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from offline_lowrank.algorithms.calibration import calibrate
+from offline_lowrank.algorithms.kernel_lcb import KernelLCB, suits_kernel
 from offline_lowrank.algorithms.protocol import Config, Fit, Learner
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.models.gaussian import RandomFeatures
+from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.planning.registry import planner_for
 
 _NO_GAIN = "No plan has a higher lower bound on its return."
@@ -19,7 +21,12 @@ class RepLCB(Learner):
     def check(self, data: Transitions, config: Config) -> None:
         """It asks no more of the data than its model class does."""
 
+    def is_quick(self, data: Transitions, config: Config) -> bool:
+        return config.model.dynamics == "table" if config.model else is_finite(data) or suits_kernel(data)
+
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit:
+        if config.model is None and suits_kernel(data):
+            return KernelLCB().fit(data, gamma, config)
         config = replace(config, report=config.report.start())
 
         # 1. (μ̂, φ̂) maximise the mean of ln μ(s′)ᵀφ(s, a) over the model class.
