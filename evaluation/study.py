@@ -10,6 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from studies import (
     collecting,
+    constraints,
     dope,
     families,
     finite_coverage,
@@ -62,6 +63,8 @@ STUDIES = {
         dope.dope_hands,
         logs.workplaces,
         logs.table_loading,
+        constraints.budgets,
+        constraints.many_actions,
         replicas.locomotion_coverage,
     )
 }

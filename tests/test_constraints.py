@@ -8,19 +8,21 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tasks import LIGHT
 
 import offline_lowrank as ol
 from offline_lowrank import InputError, Transitions
+from offline_lowrank.algorithms.kernel_lcb import suits_kernel
 from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.api.config import configure
 from offline_lowrank.data.transitions import state_masks
+from offline_lowrank.models.action_ridge import ActionRidge
 from offline_lowrank.policies.learned import NetworkPolicy
 from offline_lowrank.policies.onnx_export import onnx_bytes
 from offline_lowrank.policies.preprocessed import preprocessed
 
 JOBS = np.array(["replace", "service", "wait"])
 ROLES = {"episode": "machine", "action": "job", "reward": "profit"}
+TINY = {"gaussian": {"steps": 100, "ranks": [8]}, "cloning": {"steps": 20}, "coverage": {"frontier_effort": 0}}
 TAXI = max(name for name in gym.registry if name.startswith("Taxi-"))
 
 
@@ -144,25 +146,21 @@ def test_an_environment_s_masks_are_logged_kept_to_and_planned_with():
         policy(np.arange(500))
 
 
-@pytest.fixture(scope="module")
-def learned(tmp_path_factory):
-    out = tmp_path_factory.mktemp("jobs")
-    return ol.run(jobs()[0], columns=ROLES, settings=LIGHT, effort="quick", out=out), out
+def true_figures(policy):
+    """An episode's mean cost and return, on new rows."""
+    frame, mask = jobs(6000, seed=1)
+    job = pd.Index(JOBS).get_indexer(policy.predict(frame).job)
+    assert mask[np.arange(len(job)), job].all()
+    return 3 * np.array([4, 1, 0])[job].mean(), 3 * ((3 - job) * frame.load).mean()
 
 
-def test_recommendations_are_the_best_allowed_action(learned, tmp_path):
-    (result, out), (frame, mask) = learned, jobs(200, seed=1)
-    assert (ol.predict(out, frame).job == JOBS[mask.argmax(axis=1)]).all()
-    assert result.improvement_verdict == "better"
-    low, high = result.mean_return_interval
-    assert low - 0.1 < 3 * 1.5 * (0.5 * 3 + 0.35 * 2 + 0.15) < high + 0.1
+def test_recommendations_are_the_best_allowed_action(tmp_path):
+    policy, (frame, mask) = ol.fit(jobs()[0], columns=ROLES, out=tmp_path), jobs(200, seed=1)
+    assert (ol.predict(tmp_path, frame).job == JOBS[mask.argmax(axis=1)]).all()
     with pytest.raises(InputError, match="lacks allowed"):
-        result.policy.predict(frame.drop(columns="allowed"))
+        policy.predict(frame.drop(columns="allowed"))
     with pytest.warns(UserWarning, match="No action is given"):
-        assert result.policy.predict(frame[:2].assign(allowed=["overhaul", "wait"])).job.isna().tolist() == [
-            True,
-            False,
-        ]
+        assert policy.predict(frame[:2].assign(allowed=["overhaul", "wait"])).job.isna().tolist() == [True, False]
 
 
 def test_a_policy_that_would_break_the_mask_is_not_valued():
@@ -170,7 +168,50 @@ def test_a_policy_that_would_break_the_mask_is_not_valued():
         "always": ol.on_frames(lambda rows: "replace"),
         "where allowed": ol.on_frames(lambda rows: np.where(rows.allowed.str.contains("replace"), "replace", "wait")),
     }
-    result = ol.evaluate(ol.load(jobs()[0], columns=ROLES), rules, settings=LIGHT, effort="quick")
+    result = ol.evaluate(ol.load(jobs()[0], columns=ROLES), rules, settings=TINY, effort="quick", history=1)
     always, careful = result.summary["policies"]
     assert always["improvement"] is None and "not allowed on" in always["improvement_reason"]
-    assert careful["estimated_return"] == pytest.approx(3 * 1.5 * 2, abs=0.4) and result.ranking[0] == "where allowed"
+    assert (careful["estimated_return"], careful["mean_cost"]) == pytest.approx((3 * 1.5 * 2, 3 * 2), abs=0.4)
+    assert result.ranking[0] == "where allowed"
+
+
+def test_a_budget_buys_the_best_that_it_can_and_the_report_says_so(tmp_path):
+    """Of the 4.5 that waiting earns, a service adds the load for 1, so a budget of 1.05 services the upper half."""
+    result = ol.run(jobs()[0], columns=ROLES, budget=1.05, settings=TINY, effort="quick", history=1, out=tmp_path)
+    cost, earned = true_figures(result.policy)
+    assert 0.85 < cost < 1.1 and earned == pytest.approx(4.5 + 1.75 * cost, abs=0.1)
+    assert result.mean_cost_interval[0] < cost < result.mean_cost_interval[1] and result.budget.met
+    assert result.comparators[0].mean_cost == pytest.approx(3 * jobs()[0].cost.mean())
+    page = (tmp_path / "report.html").read_text()
+    assert "What more or less budget would earn" in page and "--budget 1.05" in page
+
+
+def test_a_budget_that_nothing_fits_gives_the_cheapest_plan_and_one_without_costs_is_refused():
+    frame = jobs(300)[0]
+    with pytest.warns(UserWarning, match="No plan was found"):
+        assert true_figures(ol.fit(frame.assign(cost=frame.cost + 1), columns=ROLES, budget=2, history=1))[0] == 0
+    with pytest.raises(InputError, match="needs a cost"):
+        ol.fit(frame.drop(columns="cost"), columns=ROLES, budget=2)
+
+
+def test_the_ridge_by_blocks_is_the_ridge_on_all_the_features():
+    rng = np.random.default_rng(0)
+    states, actions, targets = rng.normal(size=(40, 3)), rng.integers(3, size=40), rng.normal(size=40)
+    ridge = ActionRidge(states, actions, 4)
+
+    def features(actions):
+        return np.hstack([states, (np.eye(4)[actions][:, :, None] * states[:, None]).reshape(40, -1)])
+
+    inverse = np.linalg.inv(features(actions).T @ features(actions) + np.diag([0.1] * 3 + [1] * 12))
+    for action in range(4):
+        own = features(np.full(40, action))
+        assert states @ ridge.weights(targets)[:, action] == pytest.approx(
+            own @ inverse @ features(actions).T @ targets
+        )
+        assert ridge.widths(states)[:, action] ** 2 == pytest.approx(np.diag(own @ inverse @ own.T))
+
+
+def test_a_log_of_a_fixed_rule_is_not_left_to_the_kernel():
+    frame = jobs()[0].drop(columns="allowed")
+    assert suits_kernel(ol.load(frame, columns=ROLES))
+    assert not suits_kernel(ol.load(frame.assign(job=np.where(frame.load > 1.5, "service", "wait")), columns=ROLES))

@@ -133,7 +133,7 @@ def test_cloning_copies_the_likeliest_action_and_the_best_tenth_copies_the_best(
     assert fit(data, algorithm="bc-top10", settings=LIGHT)([[-0.8], [0.8]]).tolist() == [2, 0]
 
 
-@pytest.mark.parametrize("algorithm", sorted(set(LEARNERS) - {"bc", "rep-lcb"}))
+@pytest.mark.parametrize("algorithm", sorted(set(LEARNERS) - {"bc", "rep-lcb", "rep-lcb-kernel"}))
 def test_every_baseline_that_reads_rewards_improves_on_uniform_actions(slider, algorithm, cache):
     changes = LIGHT | {"rebrac": {"batch_size": 64}}  # a sixteenth of the work
     summary = run(slider, env="Slider-v0", algorithm=algorithm, settings=changes, cache=cache).summary

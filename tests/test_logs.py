@@ -152,11 +152,11 @@ def test_columns_that_give_away_the_action_or_the_outcome_are_named_and_can_be_i
     work = WORKPLACES["retention"]
     log = work.log(0, count=300)
     assert "giveaway_column" not in found(load(log, columns=work.roles))
-    log = log.assign(cost=log.offer.map({"None": 0, "email": 0.5, "discount": 3}), with_tax=1.2 * log.revenue)
+    log = log.assign(outlay=log.offer.map({"None": 0, "email": 0.5, "discount": 3}), with_tax=1.2 * log.revenue)
     warned = [each["message"] for each in inspect(load(log, columns=work.roles))["findings"]]
-    assert "The column cost all but gives away the action offer." in warned
+    assert "The column outlay all but gives away the action offer." in warned
     assert any(text.startswith("The column with_tax") and "the reward" in text for text in warned)
-    assert "giveaway_column" not in found(load(log, columns=[*work.roles, "ignore=cost,with_tax"]))
+    assert "giveaway_column" not in found(load(log, columns=[*work.roles, "ignore=outlay,with_tax"]))
 
 
 def test_what_is_no_feature_is_left_out_and_a_column_called_state_is_one_among_others():

@@ -95,7 +95,9 @@ class KernelLCB(Learner):
         allowed = masks(data.next_observations[rows]) if (masks := state_masks(data)) else np.ones((len(rows), 1), bool)
         scale, values = value_scale(data.rewards, bool(data.terminals.any()), gamma), np.zeros(len(rows))
         penalty = Penalty(_alpha(data, gamma, logged.shape[1], config), np.zeros(0), RIDGE, scale, relative=True)
-        projection = np.linalg.solve(logged[sample].T @ logged[sample] + _FIT_RIDGE * np.eye(len(logged.T)), logged[sample].T)
+        projection = np.linalg.solve(
+            logged[sample].T @ logged[sample] + _FIT_RIDGE * np.eye(len(logged.T)), logged[sample].T
+        )
         for done in range(sweeps := min(int(data.episode_lengths().max()), math.ceil(3 / (1 - gamma)))):
             targets = data.rewards[rows] + discounts * values
             weights = ridge.weights(targets - (level := targets.mean()))
@@ -127,7 +129,10 @@ def _explores(data: Transitions) -> bool:
     from sklearn.tree import DecisionTreeClassifier  # it would add a second to every command
 
     rows = np.random.default_rng(0).permutation(len(data))[: 2 * _SAMPLE_ROWS]
-    states, actions = data.observation_space.vectors(data.observations[rows]), data.action_space.index(data.actions[rows])
+    states, actions = (
+        data.observation_space.vectors(data.observations[rows]),
+        data.action_space.index(data.actions[rows]),
+    )
     tree = DecisionTreeClassifier(max_leaf_nodes=_LEAVES, random_state=0).fit(states[::2], actions[::2])
     return bool(1 - tree.score(states[1::2], actions[1::2]) > _NOISY * (1 - np.bincount(actions).max() / len(rows)))
 

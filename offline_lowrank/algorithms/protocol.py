@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from offline_lowrank.context import Context
 from offline_lowrank.data.limits import check_network_inputs
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.transitions import Transitions, with_rewards
 from offline_lowrank.models.protocol import ModelFamily
 from offline_lowrank.models.representation import Representation
 from offline_lowrank.planning.penalty import Penalty
@@ -22,6 +22,7 @@ class Config(Context):
     """The options of a fit. A `model` of None is chosen on held-out episodes. `cache` keeps fitted representations.
 
     A learner that `takes_seconds` trains for `seconds` on the clock, if given, in place of its number of steps.
+    A `budget` caps an episode's mean cost, and the search for it sets the `price` that a fit pays for a unit of cost.
     """
 
     learner: "Learner"
@@ -31,16 +32,27 @@ class Config(Context):
     history: int | Literal["auto"] = "auto"
     cache: Path | None = None
     seconds: float | None = None
+    budget: float | None = None
+    price: float = 0.0
 
     @property
     def model_name(self) -> str:
         return self.model.name if self.model else "auto"
+
+    def priced(self, data: Transitions) -> Transitions:
+        """The data as the learner is to see it."""
+        return (
+            with_rewards(data, data.rewards - self.price * data.costs)
+            if self.price and data.costs is not None
+            else data
+        )
 
     def fields(self) -> dict[str, Any]:
         """As a result records it."""
         plain = {name: getattr(self, name) for name in ("alpha", "penalty", "history", "effort", "seed", "device")}
         changed = {"settings": json.loads(json.dumps(self.settings.changes))} if self.settings.changes else {}
         plain |= {"seconds": self.seconds} if self.seconds and self.learner.takes_seconds else {}
+        plain |= {} if self.budget is None else {"budget": self.budget}
         return {"algorithm": self.learner.name, "model": self.model_name} | plain | changed | self.learner.fields()
 
 

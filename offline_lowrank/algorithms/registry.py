@@ -100,6 +100,8 @@ def check_learnable(data: Transitions, config: Config) -> None:
             f"The data has {actions.count} discrete actions; the limit is {MAX_ACTIONS}. "
             "If they are quantities, store them as floats."
         )
+    if config.budget is not None and data.costs is None:
+        raise InputError("A budget needs a cost, and the data has none. Name it with --column cost=NAME.")
     if len(data) < 2:
         raise InputError("The dataset has one step; a fit needs at least two.")
     if not (data.next_known | data.terminals).any():

@@ -59,6 +59,7 @@ def config_of(options: Options) -> Config:
         history=options.history if options.history == "auto" else int(options.history),
         cache=names.folder(options.cache),
         seconds=None if options.seconds is None else float(options.seconds),
+        budget=None if options.budget is None else float(options.budget),
     )
 
 
@@ -80,6 +81,10 @@ def _check(options: Options) -> None:
         isinstance(seconds, bool) or not (isinstance(seconds, Real) and 0 < seconds < math.inf)
     ):
         raise InputError(f"seconds must be a finite number above 0, not {seconds!r}.")
+    if (budget := options.budget) is not None and (
+        isinstance(budget, bool) or not (isinstance(budget, Real) and math.isfinite(budget))
+    ):
+        raise InputError(f"budget must be a finite number, not {budget!r}.")
     if options.device != "cpu":
         _check_device(options.device)
 

@@ -43,6 +43,7 @@ def run(
     gamma: float | None = None,
     effort: str = "default",
     seconds: float | None = None,
+    budget: float | None = None,
     episodes: int = 20,
     threshold: float = 10.0,
     seed: int = 0,
@@ -57,7 +58,7 @@ def run(
     The arguments are the options of `offline-lowrank run`. `compare` also takes callables, tables of probabilities
     and datasets in memory, and a mapping names them. `settings` changes tuned constants, as in
     `{"iql": {"expectile": 0.9}}`. Files are written only to `out` and `cache`, if given. `seconds` is a time
-    limit, for a learner that can keep to one.
+    limit, for a learner that can keep to one. `budget` caps the mean cost of an episode, for data that has costs.
     `progress` is called with a stage's name, its steps done and its steps in all. Bad input raises `InputError`
     before any fitting.
     """
@@ -95,6 +96,7 @@ def fit(
     gamma: float | None = None,
     effort: str = "default",
     seconds: float | None = None,
+    budget: float | None = None,
     seed: int = 0,
     device: str = "cpu",
     settings: Changes | None = None,

@@ -30,6 +30,7 @@ class Options:
     history: int | Literal["auto"] = "auto"
     effort: str = "default"
     seconds: float | None = None
+    budget: float | None = None
     seed: int = 0
     device: str = "cpu"
     settings: Changes | None = None

@@ -146,7 +146,7 @@ def _collect(out: Path, **keywords: Any) -> None:
 _command(
     "run",
     "Learn a policy, measure coverage and write a report.",
-    f"dataset {_READING} env env_kwargs references compare algorithm alpha penalty seconds {_JUDGING}",
+    f"dataset {_READING} env env_kwargs references compare algorithm alpha penalty seconds budget {_JUDGING}",
     _run,
     dataset="demo",
     out=Path("lowrank-run"),
@@ -234,6 +234,7 @@ _reporting(
     "env env_kwargs budget batch epsilon model alpha gamma episodes seed settings out",
     "lowrank-exploration",
     env=_ENV,
+    budget=option(int, "N", "Episodes to learn from, restarts included.", 10_000),
     epsilon=option(float | None, "E", "Explore ε-greedily instead, as a baseline."),
     gamma=option(float | None, "G", "Discount. Default: 1 - 1/(the step limit)."),
 )

@@ -93,6 +93,7 @@ OPTIONS = {
     "gamma": option(float | None, "G", "Discount. Default: from the episode lengths."),
     "effort": option(str, "LEVEL", "quick, default or thorough.", "default"),
     "seconds": option(float | None, "S", "Train iql, td3-bc, rebrac or your learner for this long."),
+    "budget": option(float | None, "B", "Keep the mean cost of an episode within this. Needs a cost column."),
     "episodes": option(int, "N", "Episodes to run each policy for.", 20),
     "threshold": option(float, "K", "Covered means a condition number at most K times the floor.", 10.0),
     "seed": option(int, "N", "The same seed gives the same result.", 0),
@@ -119,6 +120,5 @@ OPTIONS = {
     ),
     "epsilon": option(float, "E", "The chance of a uniform action instead.", 0.0),
     "uniform_at": option(int | None, "STEP", "A step, from 0, with a uniform action."),
-    "budget": option(int, "N", "Episodes to learn from, restarts included.", 10_000),
     "batch": option(int | None, "N", "Episodes between refits; 1 is the paper's. Default: a 40th of the budget."),
 }

@@ -11,7 +11,7 @@ from offline_lowrank.concentrability.occupancy import Occupancy, exact_occupancy
 from offline_lowrank.concentrability.verdict import Control
 from offline_lowrank.context import Progress
 from offline_lowrank.data.episodes import scored_episodes
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.transitions import Transitions, with_rewards
 from offline_lowrank.envs.finite import FiniteMDP
 from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.envs.simulator import Simulator
@@ -49,6 +49,7 @@ class Assessment:
     exact_condition_number: float | None = None
     why_no_value: str | None = None  # where the cause is not the lack of an environment
     control: Control | None = None
+    cost: Estimate | Unknown | None = None  # of an episode
 
 
 def assess_episodes(
@@ -61,7 +62,8 @@ def assess_episodes(
     if why := why_no_value or data.origin.why_no_returns:
         return Assessment(occupancy, None, why_no_value=why)
     plain, discounted = (logged_return(data, rows, rate, horizon) for rate in (1.0, gamma))
-    return Assessment(occupancy, Value("logged", plain, discounted))
+    cost = None if data.costs is None else logged_return(with_rewards(data, data.costs), rows, 1.0, horizon)
+    return Assessment(occupancy, Value("logged", plain, discounted), cost=cost)
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,8 @@ class ByRollouts:
         logs = steps.with_history(steps.with_masks(steps.with_choices(logs)))
         plain, discounted = sample_mean(returns := logs.returns()), sample_mean(logs.returns(self.gamma))
         value = Value("rollout", plain, discounted, returns, successes=tally.successes())
-        return Assessment(logged_occupancy(logs, np.arange(len(logs)), self.gamma, "rollouts"), value)
+        cost = None if logs.costs is None else sample_mean(np.bincount(logs.episode_ids, logs.costs))
+        return Assessment(logged_occupancy(logs, np.arange(len(logs)), self.gamma, "rollouts"), value, cost=cost)
 
 
 @dataclass(frozen=True)

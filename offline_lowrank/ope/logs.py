@@ -110,6 +110,12 @@ class Target(Sharing):
         return _REMEMBERS if remembers(self.policy, self.data.observations, self.data.action_space) else None
 
 
+def of_costs(logs: Logs) -> Logs:
+    """The logs with their costs in the rewards' place."""
+    assert logs.data.costs is not None
+    return logs.with_rewards(logs.data.costs)
+
+
 def some_episodes(data: Transitions, rows: Array) -> Transitions:
     """The whole episodes that `rows` marks, with their origin."""
     part = some_rows(data, np.flatnonzero(rows))

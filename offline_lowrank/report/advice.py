@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from offline_lowrank.data.schema import Column
-from offline_lowrank.data.sources.roles import DECLARATIONS, STATEMENTS
-from offline_lowrank.report import lacks
+from offline_lowrank.data.sources.roles import DECLARATIONS, STATEMENTS, minimises
+from offline_lowrank.report import costs, lacks
 from offline_lowrank.report.formatting import number
 from offline_lowrank.report.phrases import interval, label
 from offline_lowrank.results.kinds import RunFields
@@ -16,18 +16,22 @@ _KINDS = {"number": "a number", "flag": "yes or no", "whole": "a choice", "quant
 
 
 def headline(result: RunFields) -> str:
-    return {
-        "better": "The learned policy does better than today's.",
-        "worse": "The learned policy does worse than today's.",
-        "unknown": "It is not known whether the learned policy does better than today's.",
-    }[result.improvement_verdict] + lacks.of_the_learned_policy(result)
+    return (
+        {
+            "better": "The learned policy does better than today's.",
+            "worse": "The learned policy does worse than today's.",
+            "unknown": "It is not known whether the learned policy does better than today's.",
+        }[result.improvement_verdict]
+        + lacks.of_the_learned_policy(result)
+        + costs.shortfall(result)
+    )
 
 
 def sureness(result: RunFields) -> list[str]:
     """How much better, how surely, and on what evidence."""
     unit = f" {result.table.roles['reward'][0]}" if result.table else ""
     reasons = filter(None, [result.improvement_verdict_reason, result.improvement_method])
-    return [*gain(result, unit, "Today's policy"), *reasons]
+    return [*gain(result, unit, "Today's policy"), *costs.sentences(result), *reasons]
 
 
 def gain(result: RunFields, unit: str = "", logging: str = "The logging policy") -> list[str]:
@@ -44,6 +48,9 @@ def gain(result: RunFields, unit: str = "", logging: str = "The logging policy")
     change = f"{number(abs(result.improvement))} {'less' if result.improvement < 0 else 'more'}"
     today = result.comparators[0].mean_return
     beside = "" if isinstance(today, Unknown) else f" {logging} earns {number(today)}."
+    if result.table and minimises(result.table.roles):
+        beside = "" if isinstance(today, Unknown) else f" {logging} incurs {number(-today)}."
+        return [f"It saves {number(result.improvement)}{unit} for each {each}, {how}{sure}.{beside}"]
     return [f"It earns {change}{unit} for each {each}, {how}{sure}.{beside}"]
 
 

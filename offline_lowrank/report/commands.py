@@ -13,6 +13,7 @@ _DEFAULTS = {
     "history": "auto",
     "effort": "default",
     "seconds": None,
+    "budget": None,
     "device": "cpu",
 }
 

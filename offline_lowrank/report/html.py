@@ -6,6 +6,7 @@ from offline_lowrank.report import (
     advice,
     card,
     commands,
+    costs,
     evaluation,
     formatting,
     frontier,
@@ -34,6 +35,6 @@ def template(name: str) -> Template:
     environment.filters |= {"number": formatting.number, "percent": formatting.percent}
     environment.filters |= {"ratio": phrases.ratio}
     environment.tests |= {"known": lambda value: not isinstance(value, Unknown)}
-    modules = advice, card, commands, evaluation, frontier, lacks, notes, phrases, plots, words
+    modules = advice, card, commands, costs, evaluation, frontier, lacks, notes, phrases, plots, words
     environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
     return environment.get_template(f"{name}.html")

@@ -85,6 +85,27 @@ def frontier_plot(result: RunFields) -> str:
     return svg_image(figure)
 
 
+def budget_plot(result: RunFields) -> str:
+    """Each priced plan's return against its cost, beside the log's and the budget."""
+    budget = result.budget
+    assert budget
+    figure, axes = new_figure(3.3)
+    plans = [plan for plan in budget.plans if None not in (known(plan.mean_cost), known(plan.mean_return))]
+    axes.plot(*np.reshape([(plan.mean_cost, plan.mean_return) for plan in plans], (-1, 2)).T, ".-", color=_INK)
+    for plan in plans:
+        place, kept = np.array([[plan.mean_cost], [plan.mean_return]]), plan.price == budget.price
+        if returns := plan.mean_return_interval:
+            axes.vlines(place[0], *returns, color=_OURS if kept else _INK, alpha=1 if kept else 0.25)
+        if kept:
+            axes.hlines(place[1], *(plan.mean_cost_interval or place[[0, 0], 0]), color=_OURS)
+            axes.plot(*place, "*", color=_OURS, markersize=18, markeredgecolor="white", zorder=3)
+    if isinstance(cost := (log := result.comparators[0]).mean_cost, float) and isinstance(log.mean_return, float):
+        axes.plot(cost, log.mean_return, "s", color=COLOURS[None])
+    axes.axvline(budget.limit, color=COLOURS[False], linestyle="--")
+    axes.set(xlabel="Cost of an episode, estimated", ylabel="Return, estimated")
+    return svg_image(figure)
+
+
 def returns_plot(result: Assessed) -> str:
     histogram = result.dataset.return_histogram
     figure, axes = new_figure(2.5)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from offline_lowrank.report import advice, card, evaluation, frontier, lacks
+from offline_lowrank.report import advice, card, costs, evaluation, frontier, lacks
 from offline_lowrank.report.formatting import number
 from offline_lowrank.report.phrases import interval, listed, success_rate, with_interval
 from offline_lowrank.results.coverage import Verdict
@@ -42,7 +42,7 @@ def headline(result: Reported) -> str:
             return f"The data covers {_covered(rows)} of the {len(rows)} {which}{_open(rows)}."
         verb = "covers" if rows[0].covered else "does not cover"
         return f"The data {'cannot say whether it covers' if _open(rows) else verb} “{rows[0].name}”."
-    return _against_the_log(result) + lacks.of_the_learned_policy(result)
+    return _against_the_log(result) + lacks.of_the_learned_policy(result) + costs.shortfall(result)
 
 
 def verdict(result: Reported) -> list[str]:
@@ -119,6 +119,7 @@ def _learned_policy(result: RunFields) -> list[str]:
         elif not result.advice:
             sentences = [*sentences, _estimated_gain(result)] if estimated else [*advice.gain(result), *sentences]
         sentences.append(frontier.gap(result))
+    sentences += [] if result.advice else costs.sentences(result)
     if (own := result.coverage.learned_policy).covered is False:
         sentences.append(f"The learned policy is not covered: {lacks.why(own)}")
     return sentences

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from offline_lowrank.data.checks.findings import Finding
 from offline_lowrank.data.origin import References
+from offline_lowrank.results.budget import CostBudget
 from offline_lowrank.results.cards import Description
 from offline_lowrank.results.cells import Cell, Curves, InSuite
 from offline_lowrank.results.coverage import DataCoverage, PolicyCoverage, Verdict
@@ -110,6 +111,7 @@ class RunFields(InSuite, Compared, Improvement, Learned, Header):
     """Its suboptimality is a lower bound on the gap to the best covered policy of all."""
     advice: Advice | None = None
     """For a run on a table."""
+    budget: CostBudget | None = None
 
 
 class ScoreFields(InSuite, OnDataset, Learned, Header):

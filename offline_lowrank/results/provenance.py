@@ -52,6 +52,7 @@ class FitConfig(Record):
     seed: int
     device: str
     seconds: float | None = None
+    budget: float | None = None
     settings: Mapping[str, Mapping[str, JsonValue]] | None = None
 
 

@@ -27,6 +27,9 @@ class Returns(Record):
     normalized_score: float | Unknown
     """From 0 for the random reference to 100 for the expert, or OGBench's percent of successes. Estimates have none."""
     normalized_score_interval: Interval | Unknown | None = None
+    mean_cost: float | Unknown | None = None
+    """An episode's undiscounted cost, where the data or the environment has costs."""
+    mean_cost_interval: Interval | Unknown | None = None
     success_rate: float | Unknown | None = None
     """The share of its episodes in the environment that succeed, where that reports success."""
     success_rate_interval: Interval | Unknown | None = None

@@ -94,7 +94,8 @@ def _rules_value(
         found = assessor.assess(_NAME, rules)
     else:
         found = assessor.by_model.assess(_NAME, on_states := assessor.on_states(rules))
-        found = replace(found, value=cross_fit.value(on_states, assessor.unsupported(found), imitated))
+        judged = on_states, assessor.unsupported(found), imitated
+        found = replace(found, value=cross_fit.value(*judged), cost=cross_fit.cost(*judged))
     recorder = assessor.recorder
     return RulesValue(**fields_of(recorder.returns(found), improvement(recorder.value_of(found), today, recorder)))
 

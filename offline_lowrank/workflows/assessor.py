@@ -16,13 +16,14 @@ from offline_lowrank.models.representation import Representation
 from offline_lowrank.ope.assessment import Assessment, ByKnownMDP, ByRollouts, Value, assess_episodes
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.ensemble import with_best_estimator
-from offline_lowrank.ope.logs import Logs, Target
+from offline_lowrank.ope.logs import Logs, Target, of_costs
 from offline_lowrank.ope.model_assessment import ByModel
 from offline_lowrank.ope.policy_on_states import OnStates
 from offline_lowrank.ope.stabilised_weights import SAW_MORE, confounding
 from offline_lowrank.policies.learned import Mixture
 from offline_lowrank.policies.protocol import Policy, uniform_policy
 from offline_lowrank.results import policies
+from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown
 from offline_lowrank.workflows.own_terms import OwnTerms
 from offline_lowrank.workflows.recording import Recorder
@@ -75,7 +76,8 @@ class Assessor:
         comparator.reset()
         if self.estimates:
             assessment = self.by_model.assess(name, self.on_states(comparator))
-            return replace(assessment, value=self.estimate(name, comparator, self.unsupported(assessment)))
+            value = self.estimate(name, comparator, unsupported := self.unsupported(assessment))
+            return replace(assessment, value=value, cost=self.estimated_cost(name, comparator, unsupported))
         # A mixture has no table of probabilities, and nor has a policy that remembers.
         if self.exact and not (isinstance(comparator, Mixture) or self.by_model.remembers(self.on_states(comparator))):
             return self.exact.assess(name, self.on_states(comparator))
@@ -86,6 +88,12 @@ class Assessor:
     def estimate(self, name: str, policy: Policy, unsupported: float = 0.0) -> Value:
         """A policy's value from the logs alone, which flatter it if it was fitted to them."""
         return combined(Target(name, self.on_states(policy), self.logs), unsupported)
+
+    def estimated_cost(self, name: str, policy: Policy, unsupported: float) -> Estimate | Unknown | None:
+        """Of an episode, in the same way, if the data has costs."""
+        if self.logs.data.costs is None:
+            return None
+        return combined(Target(name, self.on_states(policy), self.logs.once(of_costs)), unsupported).undiscounted
 
     def unsupported(self, assessment: Assessment) -> float:
         """The share of a policy's steps that lie outside the data, beyond the floor's. It is 0 if it is covered."""

@@ -13,7 +13,7 @@ from offline_lowrank.models.protocol import Model
 from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.ope.assessment import Value
 from offline_lowrank.ope.combined import combined
-from offline_lowrank.ope.logs import Logs, Target, some_episodes
+from offline_lowrank.ope.logs import Logs, Target, of_costs, some_episodes
 from offline_lowrank.ope.paired import Paired, as_paired, pooled
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.policies.preprocessed import preprocessed
@@ -46,10 +46,16 @@ class CrossFit:
     halves: tuple[Half, ...]
     why_no_interval: str | None
 
-    def with_rewards(self, rewards: Array) -> "CrossFit":
-        """For another outcome of the whole log's rows, such as a cost."""
-        halves = tuple(replace(half, logs=half.logs.with_rewards(rewards[half.rows])) for half in self.halves)
-        return replace(self, whole=self.whole.with_rewards(rewards), halves=halves)
+    def cost(
+        self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None = None
+    ) -> Estimate | Unknown | None:
+        """Of an episode, as `value` finds a return, if the data has costs."""
+        if self.whole.data.costs is None:
+            return None
+        halves = tuple(replace(half, logs=half.logs.once(of_costs)) for half in self.halves)
+        return (
+            replace(self, whole=self.whole.once(of_costs), halves=halves).value(saved, unsupported, derive).undiscounted
+        )
 
     def value(self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None = None) -> Value:
         """Of the `saved` policy on states. If that was made from the learned one, `derive` does the same to a refit."""
@@ -113,7 +119,7 @@ def _refitted(rows: Array, assessor: Assessor, config: Config) -> tuple[Policy, 
     """A policy on the models' states, and any model behind it."""
     states, learner = assessor.preprocessed, config.learner
     data = some_episodes(states.data if learner.takes_states else states.logged, rows)
-    fit = learner.fit(data, assessor.task.gamma, replace(config, budget_share=_REFIT_SHARE))
+    fit = learner.fit(config.priced(data), assessor.task.gamma, replace(config, budget_share=_REFIT_SHARE))
     if not learner.takes_states:
         return assessor.on_states(fit.policy.adapted(states.logged)), None
     assert isinstance(fit.policy, LearnedPolicy)

@@ -117,6 +117,8 @@ class _Rows:
             estimates = {key: _unbounded(each) for key, each in estimates.items()}
             value = replace(value, undiscounted=_unbounded(value.undiscounted))
         truth = assessor.assess(name, policy) if assessor.knows_values else offline
+        if truth.cost is None and (cost := assessor.estimated_cost(name, policy, evaluation.unsupported)) is not None:
+            truth = replace(truth, cost=_unbounded(cost) if fitted else cost)
         row = self._row(name, estimates, value, offline, truth)
         row = row.replace(
             effective_episodes=weights.effective_episodes if weights else None, fitted_on_this_data=fitted

@@ -54,7 +54,13 @@ class ValueRecorder:
             score_ends = (references.score(ends[0]), references.score(ends[1])) if ends else ends
         elif self.task.scored_by_success and not isinstance(rate, Unknown):
             score, score_ends = 100 * rate, (100 * rate_ends[0], 100 * rate_ends[1]) if rate_ends else rate_ends
+        cost = assessment.cost
+        if cost is None and self.task.data.costs is not None:
+            cost = value if isinstance(value, Unknown) else Unknown("The episodes that give its return have no costs.")
+        mean_cost, cost_ends = (None, None) if cost is None else self.with_interval(cost)
         return Returns(
+            mean_cost=mean_cost,
+            mean_cost_interval=cost_ends,
             mean_return=mean,
             mean_return_interval=ends,
             discounted_return=discounted,

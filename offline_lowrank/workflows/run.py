@@ -1,6 +1,7 @@
 """Learning a policy, and comparing it with those that the data covers."""
 
 import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,12 +21,14 @@ from offline_lowrank.policies.origin import LearnedFrom, remember
 from offline_lowrank.policies.preprocessed import preprocessed
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.policies.table_use import TableUse
+from offline_lowrank.results.budget import CostBudget
 from offline_lowrank.results.fitting import PenaltyUsed, PenaltyVariant
 from offline_lowrank.results.kinds import RunCoverage, RunFields
 from offline_lowrank.results.record import fields_of
 from offline_lowrank.unknown import Unknown, known
 from offline_lowrank.workflows.advice import advice
 from offline_lowrank.workflows.assessor import Assessor
+from offline_lowrank.workflows.budget import within_budget
 from offline_lowrank.workflows.cross_fitting import cross_fitted
 from offline_lowrank.workflows.frontier import frontier
 from offline_lowrank.workflows.improvement import improvement_of_run
@@ -46,7 +49,7 @@ class Outcome(NamedTuple):
 @one_blas_thread()
 def learn_and_assess(task: Task, config: Config) -> Outcome:
     states = preprocess(task.data, config)
-    fit, seconds = learn(states, task.gamma, config)
+    fit, seconds, config, budget = learn_within_budget(states, task, config)
     # Where the learner fitted no representation, one is fitted for coverage alone, and its time does not count.
     assessor = Assessor(task, states, fit.representation or represent(states.data, config), config)
     ours = assessor.assess("the learned policy", fit.policy)
@@ -54,7 +57,8 @@ def learn_and_assess(task: Task, config: Config) -> Outcome:
     if isinstance(cross_fit, Unknown):
         ours = replace(ours, why_no_value=f"{task.why_no_value} {cross_fit.reason}")
     elif cross_fit:
-        ours = replace(ours, value=cross_fit.value(assessor.on_states(fit.policy), assessor.unsupported(ours)))
+        judged = assessor.on_states(fit.policy), assessor.unsupported(ours)
+        ours = replace(ours, value=cross_fit.value(*judged), cost=cross_fit.cost(*judged))
     own, comparators = (
         learned(fit, ours, assessor.recorder, config),
         assessor.comparators(assessor.recorder.value_of(ours)),
@@ -80,6 +84,7 @@ def learn_and_assess(task: Task, config: Config) -> Outcome:
         frontier=points,
         best_covered=best,
         advice=advised,
+        budget=budget,
     )
     if isinstance(policy, LearnedPolicy):
         remember(policy, LearnedFrom(result.dataset.fingerprint, result.to_json()))
@@ -91,17 +96,31 @@ def learn_and_assess(task: Task, config: Config) -> Outcome:
 @one_blas_thread()
 def learn_alone(task: Task, config: Config) -> Policy:
     """The policy that `learn_and_assess` gives, with nothing evaluated."""
-    (policy := with_table(learn(preprocess(task.data, config), task.gamma, config)[0].policy, task)).reset()
+    fit, _, _, budget = learn_within_budget(preprocess(task.data, config), task, config)
+    if budget and not budget.met:
+        warnings.warn("No plan was found that is safely within the budget. This is the cheapest.", stacklevel=2)
+    (policy := with_table(fit.policy, task)).reset()
     if isinstance(policy, LearnedPolicy):
         remember(policy, LearnedFrom(fingerprint(task.data)))
     return policy
+
+
+def learn_within_budget(
+    states: Preprocessed, task: Task, config: Config
+) -> tuple[Fit, float, Config, CostBudget | None]:
+    """What `learn` gives, the config with the price that any budget calls for, and how that was found."""
+    if config.budget is None:
+        return *learn(states, task.gamma, config), config, None
+    started = time.perf_counter()
+    fit, config, budget = within_budget(lambda priced: learn(states, task.gamma, priced)[0], states, task, config)
+    return fit, time.perf_counter() - started + states.seconds, config, budget
 
 
 def learn(states: Preprocessed, gamma: float, config: Config) -> tuple[Fit, float]:
     """The fit, and its seconds. A reused representation counts at the time that it first took."""
     takes_states, names = config.learner.takes_states, states.logged.observation_names
     started = time.perf_counter()
-    fit = config.learner.fit(states.data if takes_states else states.logged, gamma, config)
+    fit = config.learner.fit(config.priced(states.data if takes_states else states.logged), gamma, config)
     seconds = time.perf_counter() - started + states.seconds * takes_states
     if fit.representation and fit.representation.reused:
         seconds += fit.representation.seconds
