@@ -9,6 +9,7 @@ import offline_lowrank
 from offline_lowrank import InputError, load, load_policy, on_frames, run
 from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.api.config import configure
+from offline_lowrank.ope.paired import from_influence
 from offline_lowrank.ope.row_gains import fitted_gains
 from offline_lowrank.policies.exploring import explored
 from offline_lowrank.policies.fitting import fitted_to
@@ -17,6 +18,7 @@ from offline_lowrank.policies.onnx_export import onnx_bytes
 from offline_lowrank.spaces.box import Box
 from offline_lowrank.spaces.quantities import Grid, Quantities
 from offline_lowrank.workflows.rules import RowSample, imitating_rules, rules_policy
+from offline_lowrank.workflows.segments import segments
 
 PAYS = pd.DataFrame({"call": [9, 1], "mail": [3, 4], "none": [0, 7]}, index=["new", "old"])
 ALL = "call|mail|none"
@@ -46,6 +48,14 @@ def test_each_segment_s_interval_holds_its_own_gain_and_not_the_other_s(learned)
     assert (new.where[0].among, old.where[0].among) == (("new",), ("old",))
     assert 1.5 < new.gain_interval[0] < 5 < new.gain_interval[1]
     assert old.gain_interval[0] < 1.5 < old.gain_interval[1] < 5
+
+
+def test_an_estimate_that_is_not_by_episode_gives_no_segments():
+    """Its difference from the logged returns would otherwise rank the segments by those returns alone."""
+    data = load(pd.DataFrame({"size": np.arange(200) % 2, "action": 0, "reward": np.arange(200) % 2, "done": True}))
+    ours, today = (from_influence(0.5, data, each * (data.rewards - 0.5) / 200, 0.01) for each in (0, 1))
+    assert segments(today, today, data, data.origin.schema)
+    assert "can be split" in segments(ours, today, data, data.origin.schema).reason
 
 
 def test_the_rules_are_a_policy_with_an_estimate_and_go_with_their_run(learned, tmp_path):

@@ -67,6 +67,8 @@ class Rule(Region):
 
     then: tuple[RuleAction, ...] | None = None
     """What the rules, as a policy of their own, do there."""
+    today: tuple[RuleAction, ...] | None = None
+    """The same kind of formula, fitted to the logged amounts."""
     changed: float
     recommended: tuple[TypicalAction, ...]
     logged: tuple[TypicalAction, ...]

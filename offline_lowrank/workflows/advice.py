@@ -27,8 +27,8 @@ from offline_lowrank.unknown import Unknown
 from offline_lowrank.workflows.assessor import BEHAVIOUR, Assessor
 from offline_lowrank.workflows.cross_fitting import CrossFit
 from offline_lowrank.workflows.improvement import improvement
-from offline_lowrank.workflows.recording import difference, undiscounted_of
-from offline_lowrank.workflows.rules import RowSample, imitating_rules, rules_policy
+from offline_lowrank.workflows.recording import undiscounted_of
+from offline_lowrank.workflows.rules import RowSample, imitating_rules, rules_policy, rules_within
 from offline_lowrank.workflows.segments import segments
 
 _THIN_REGIONS, _THIN_LEAST_SHARE = 5, 0.005
@@ -48,6 +48,7 @@ def advice(
     data, ours = sample.data, sample.actions(assessor.on_states(policy))
     logged, rules = data.actions[sample.rows], imitating_rules(sample, ours)
     simple = replace(rules_policy(rules, sample), table=table)
+    practice = rules_within(rules.tree, sample, logged)
     moves = _moves(sample, ours, _usual(sample, table))
     changed = np.any(moves, axis=1)
     thin = ~table.support.supported(data.observations[sample.rows], ours, data.action_space)
@@ -55,11 +56,12 @@ def advice(
         Rule(
             **dict(region),
             then=_then(sample, base, rules.slopes),
+            today=tuple(each for each in _then(sample, usual, practice.slopes) if each.slopes),
             changed=changed[own].mean(),
             recommended=_typical(sample, ours[own], moves[own]),
             logged=_typical(sample, logged[own]),
         )
-        for (own, region), base in zip(_regions(sample, rules.tree), rules.bases, strict=True)
+        for (own, region), base, usual in zip(_regions(sample, rules.tree), rules.bases, practice.bases, strict=True)
     ]
     gaps = [
         ThinRegion(**dict(region), unsupported=thin[own].mean())
@@ -74,7 +76,7 @@ def advice(
         rules=tuple(sorted(described, key=lambda rule: -rule.share * rule.changed)),
         rules_agreement=1 - _moves(sample, sample.actions(assessor.on_states(simple)), ours).any(axis=1).mean(),
         rules_value=_rules_value(simple, today, sample, assessor, cross_fit),
-        segments=segments(difference(undiscounted_of(value), undiscounted_of(today)), data, table.schema),
+        segments=segments(undiscounted_of(value), undiscounted_of(today), data, table.schema),
         thin=tuple(sorted(gaps, key=lambda gap: -gap.share * gap.unsupported)),
     )
     return found, simple

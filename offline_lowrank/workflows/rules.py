@@ -61,6 +61,10 @@ class RowSample:
         """(regions, rows)."""
         return tree.regions(self.values) == np.arange(len(tree.splits) + 1)[:, None]
 
+    def design(self, members: Array) -> Array:
+        """The values, with 0 for those that no formula uses, and then a flag for each region."""
+        return np.hstack([self.values * np.isin(np.arange(self.values.shape[1]), self.numbers), members.T])
+
     @cached_property
     def amounts(self) -> Array:
         """Which columns of an encoded action are continuous."""
@@ -74,22 +78,27 @@ class RowSample:
 
 
 def imitating_rules(sample: RowSample, actions: Array) -> Rules:
-    """The tree and the slopes are fitted in turn. An action's score is how often it is taken where it is allowed."""
-    values, targets = sample.values.astype(float), sample.codec.encode(actions).astype(float)
-    known = np.ones(targets.shape, bool) if sample.mask is None else sample.mask
-    members, slopes = np.ones((1, len(values)), bool), _slopes(sample, targets, values)
-    numbers = values * np.isin(np.arange(values.shape[1]), sample.numbers)
+    """The tree and the slopes are fitted in turn. An action that is not allowed counts at its region's score."""
+    targets, members = sample.codec.encode(actions).astype(float), sample.members(Tree())
+    slopes = _slopes(sample, targets, sample.values)
     for _ in range(_ROUNDS if sample.mask is not None or sample.amounts.any() else 1):
-        rest = targets - values @ slopes
-        tree = sample.tree(np.where(known, rest, members.T @ _means(members, rest, known)), _RULES)
-        members = sample.members(tree)
-        slopes = _slopes(sample, targets, np.hstack([numbers, members.T]))
-    slopes, offsets = sample.codec.saved_layer(slopes, np.zeros(len(sample.amounts)))
-    units = sample.codec.saved_layer(np.eye(len(offsets)), offsets)[0].diagonal()
-    slopes = np.array([[float(f"{each:.2g}") for each in row] for row in slopes])
-    bases = _means(members, targets * units + offsets - values @ slopes, known)
-    for at in np.flatnonzero(sample.amounts & (units > 0)):
-        bases[:, at] = bases[:, at].round(2 - int(np.floor(np.log10(units[at]))))
+        rest = targets - sample.values @ slopes
+        if sample.mask is not None:
+            rest = np.where(sample.mask, rest, members.T @ _means(members, rest, sample.mask))
+        members = sample.members(tree := sample.tree(rest, _RULES))
+        slopes = _slopes(sample, targets, sample.design(members))
+    return rules_within(tree, sample, actions)
+
+
+def rules_within(tree: Tree, sample: RowSample, actions: Array) -> Rules:
+    """In round numbers. An action's score is how often it is taken where it is allowed."""
+    targets, members, width = sample.codec.encode(actions).astype(float), sample.members(tree), sample.codec.width
+    units, offsets = sample.codec.saved_layer(np.ones((1, width)), np.zeros(width))
+    slopes = _slopes(sample, targets, sample.design(members)) * units
+    slopes[slopes != 0] = [float(f"{each:.2g}") for each in slopes[slopes != 0]]
+    bases = _means(members, targets * units + offsets - sample.values @ slopes, sample.mask)
+    for at in np.flatnonzero(sample.amounts & (units[0] > 0)):
+        bases[:, at] = bases[:, at].round(2 - int(np.floor(np.log10(units[0, at]))))
     return Rules(tree, bases.astype(np.float32), slopes.astype(np.float32))
 
 
@@ -108,14 +117,15 @@ def rules_policy(rules: Rules, sample: RowSample) -> LearnedPolicy:
     return replace(policy, observation_names=data.observation_names)
 
 
-def _means(members: Array, values: Array, known: Array) -> Array:
-    """Each region's mean of the `known` values: (regions, columns)."""
-    return members @ (values * known) / np.maximum(members @ known.astype(float), 1)
+def _means(members: Array, values: Array, mask: Array | None) -> Array:
+    """Each region's mean of the values that any `mask` allows: (regions, columns)."""
+    known = np.ones(values.shape) if mask is None else mask.astype(float)
+    return members @ (values * known) / np.maximum(members @ known, 1)
 
 
 def _slopes(sample: RowSample, targets: Array, design: Array) -> Array:
     """For each amount, the strongest few slopes in a regression on the `design`, whose first columns are the values."""
-    slopes, design = np.zeros((sample.values.shape[1], targets.shape[1])), design - design.mean(axis=0)
+    slopes, design = np.zeros((sample.values.shape[1], targets.shape[1])), design - design.mean(axis=0, dtype=float)
     if not sample.amounts.any():
         return slopes
     gram, deviations = design.T @ design, design.std(axis=0)

@@ -12,21 +12,25 @@ from offline_lowrank.ope.paired import Paired, from_influence
 from offline_lowrank.results.tables import Segment
 from offline_lowrank.statistics import LEVEL, Estimate
 from offline_lowrank.unknown import Unknown
+from offline_lowrank.workflows.recording import difference
 from offline_lowrank.workflows.row_groups import partitions
 
 _COLUMNS, _LEAST_EPISODES = 3, 40
 
 
-def segments(gain: Estimate | Unknown, data: Transitions, schema: Schema) -> tuple[Segment, ...] | Unknown:
+def segments(
+    ours: Estimate | Unknown, today: Estimate | Unknown, data: Transitions, schema: Schema
+) -> tuple[Segment, ...] | Unknown:
     """Those of the few columns over which the gain differs most clearly.
 
     The intervals allow for that choice, by the rule of Benjamini and Yekutieli (2005) for selected parameters.
     """
-    if isinstance(gain, Unknown):
+    if isinstance(gain := difference(ours, today), Unknown):
         return gain
     if gain.interval() is None:
         return Unknown("The gain as a whole has no interval.")
-    if not isinstance(gain, Paired) or gain.influence is None:
+    by_episode = isinstance(ours, Paired) and ours.influence is not None and ours.influence.any()
+    if not (by_episode and isinstance(gain, Paired)) or gain.influence is None:
         return Unknown("Only an estimate by least squares or importance weights can be split among the episodes.")
     columns = [
         [(condition, own.mean(), _within(gain, own)) for condition, own in parts]
