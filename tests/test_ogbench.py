@@ -24,7 +24,7 @@ from offline_lowrank.data.sources import ogbench as source
 from offline_lowrank.data.transitions import fingerprint
 from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.envs.simulator import open_simulator
-from offline_lowrank.policies.protocol import as_policy
+from offline_lowrank.policies.callables import as_policy
 from offline_lowrank.workflows.score import learn_and_score
 
 ROOT = Path(__file__).parents[1]

@@ -12,7 +12,7 @@ from offline_lowrank.data.origin import META_WORLD, EnvSpec
 from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.envs.simulator import open_simulator
 from offline_lowrank.envs.success import Successes, SuccessTally
-from offline_lowrank.policies.protocol import as_policy
+from offline_lowrank.policies.callables import as_policy
 
 
 class Target(gym.Env):

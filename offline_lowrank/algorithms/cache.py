@@ -12,9 +12,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
-
 from offline_lowrank import release
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.arrays import Array
@@ -23,11 +20,12 @@ from offline_lowrank.errors import InputError
 from offline_lowrank.files import default_cache_folder, write_files
 from offline_lowrank.models.protocol import ModelFamily
 from offline_lowrank.models.selection import Selection
-from offline_lowrank.parsing import parse_json
+from offline_lowrank.tensor_files import read_fields, read_tensors, tensor_bytes
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**29
 
+_KEY = "fields"
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.safetensors")
 
 
@@ -55,9 +53,8 @@ def write(path: Path, selection: Selection, moments: Array, seconds: float) -> N
     model = selection.model
     fields = {"format_version": FORMAT_VERSION, "model": model.name, "rank": model.rank, "seconds": seconds}
     fields |= {"parameters": model.parameter_count, "candidates": selection.candidates, "fit": selection.held_out_fit}
-    arrays = {name: np.array(values, order="C") for name, values in (model.arrays() | {"moments": moments}).items()}
     try:
-        _store(path, safetensors.numpy.save(arrays, {"fields": json.dumps(fields)}))
+        _store(path, tensor_bytes(_KEY, fields, model.arrays() | {"moments": moments}))
     except (InputError, OSError) as error:
         warnings.warn(f"The representation was not saved for reuse. {error}", stacklevel=2)
 
@@ -66,17 +63,17 @@ def read(
     path: Path, data: Transitions, families: Sequence[ModelFamily], config: Config
 ) -> tuple[Selection, Array, float] | None:
     """The selection, the moments and the seconds that `write` was given."""
+    if (fields := read_fields(path, _KEY)) is None:
+        return None
     try:
-        with safetensors.safe_open(path, "np") as file:
-            fields = parse_json(file.metadata()["fields"], path)
-        tensors = safetensors.numpy.load_file(path)
+        tensors = read_tensors(path, fields)
         family = {family.name: family for family in families}[fields["model"]]
         moments = tensors.pop("moments")
         model = family.restore(tensors, fields["parameters"], data, config)
         with suppress(OSError):
             os.utime(path)  # the entries that were used longest ago are the first to go
         return Selection(model, fields["candidates"], fields["fit"]), moments, fields["seconds"]
-    except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError):
+    except (KeyError, TypeError, ValueError):
         return None
 
 
@@ -96,12 +93,9 @@ def _evict(folder: Path, room: int) -> None:
     """Keep the most recently used entries that fit in `room` bytes. Other files in the folder are left alone."""
     entries = {}
     for path in folder.iterdir():
-        # Another process may be evicting too.
-        with suppress(OSError, KeyError, TypeError, safetensors.SafetensorError):
-            if _ENTRY_NAME.fullmatch(path.name):
-                with safetensors.safe_open(path, "np") as file:
-                    if file.metadata()["fields"].startswith('{"format_version"'):
-                        entries[path] = path.stat()
+        with suppress(OSError):  # another process may be evicting too
+            if _ENTRY_NAME.fullmatch(path.name) and read_fields(path, _KEY):
+                entries[path] = path.stat()
     for path in sorted(entries, key=lambda path: -entries[path].st_mtime_ns):
         with suppress(OSError):
             if (room := room - entries[path].st_size) < 0:

@@ -21,9 +21,10 @@ from offline_lowrank.errors import InputError
 from offline_lowrank.models.candidates import Candidates
 from offline_lowrank.models.linear import Features, ModelClass
 from offline_lowrank.policies import store
+from offline_lowrank.policies.callables import as_policy
 from offline_lowrank.policies.files import read_policy_file
 from offline_lowrank.policies.foreign import probability_table
-from offline_lowrank.policies.protocol import Policy, as_policy
+from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.registry import imported
 
 Location: TypeAlias = str | os.PathLike[str]

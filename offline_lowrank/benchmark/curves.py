@@ -13,7 +13,8 @@ from offline_lowrank.context import Loss, Reporter, Snapshot
 from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.envs.success import SuccessTally
 from offline_lowrank.ope.assessment import ByKnownMDP
-from offline_lowrank.policies.protocol import Policy, as_policy
+from offline_lowrank.policies.callables import as_policy
+from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.statistics import Estimate
 from offline_lowrank.workflows.task import Task
 

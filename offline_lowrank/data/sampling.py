@@ -1,7 +1,7 @@
 """Random batches, n-step returns and windows of logged rows, for a training loop."""
 
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,8 +9,19 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.data.checks.continuity import chained
 from offline_lowrank.errors import InputError
 
-if TYPE_CHECKING:
-    from offline_lowrank.data.transitions import Transitions
+
+class Rows(Protocol):
+    """The columns of `Transitions` that are sampled."""
+
+    observations: Array
+    actions: Array
+    rewards: Array
+    next_observations: Array
+    terminals: Array
+    episode_ids: Array
+    next_known: Array
+
+    def __len__(self) -> int: ...
 
 
 class Batch(NamedTuple):
@@ -33,14 +44,14 @@ class Sampler:
     Nothing that it gives crosses an episode's end or a gap, where the next row does not start from a row's successor.
     """
 
-    _data: "Transitions"
+    _data: Rows
     _rng: np.random.Generator
     _gamma: float
     _device: Any
     _followed: Array  # whether the next row starts from a row's successor, in the same episode
     _spans: Array  # how many usable rows follow on from each other, from each row on
 
-    def __init__(self, data: "Transitions", seed: int = 0, gamma: float = 0.99, device: Any = None) -> None:
+    def __init__(self, data: Rows, seed: int = 0, gamma: float = 0.99, device: Any = None) -> None:
         if not (isinstance(gamma, Real) and 0 <= gamma <= 1):
             raise InputError(f"gamma must be a number from 0 to 1, not {gamma!r}.")
         self._data, self._rng, self._gamma, self._device = data, np.random.default_rng(seed), float(gamma), device

@@ -7,8 +7,9 @@ from typing import Any
 from offline_lowrank.data.schema import Schema
 from offline_lowrank.data.transitions import Transitions, check_column_order, conform, usable_mask
 from offline_lowrank.errors import InputError
+from offline_lowrank.policies.callables import as_policy
 from offline_lowrank.policies.on_frames import by_names, under_schema
-from offline_lowrank.policies.protocol import Policy, act, as_policy
+from offline_lowrank.policies.protocol import Policy, act
 
 
 def fitted_to(data: Transitions, name: str, given: Callable[[Any], Any]) -> Policy:

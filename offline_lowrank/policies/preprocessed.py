@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from offline_lowrank.arrays import Array
-from offline_lowrank.data.history import MAX_HISTORY
 from offline_lowrank.data.masks import MASK, needed_mask, observed_mask
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
-from offline_lowrank.policies.embedding import saved_embedding
 from offline_lowrank.policies.following import FollowingPolicy
 from offline_lowrank.policies.inputs import flat_observations
 from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, TablePolicy
 from offline_lowrank.policies.onnx_import import MEMORY, NEXT_MEMORY
-from offline_lowrank.policies.preprocessing import Preprocessor
+from offline_lowrank.policies.preprocessing import Preprocessor, saved_preprocessor
 from offline_lowrank.policies.protocol import MaskedPolicy, Policy
 from offline_lowrank.policies.relu import ReluPolicy
 from offline_lowrank.policies.rules import RulesPolicy
@@ -89,9 +87,7 @@ class PreprocessedPolicy(LearnedPolicy, MaskedPolicy):
         return super().adapted(data)
 
     def fields(self) -> dict[str, Any]:
-        embedding = self.preprocessor.embedding
-        extractors = embedding and [extractor.kind for extractor in embedding.extractors]
-        fields = {"inner_kind": self.inner.kind, "history": self.preprocessor.history, "extractors": extractors}
+        fields = {"inner_kind": self.inner.kind} | self.preprocessor.fields()
         return fields | ({"tabu": True} if self.preprocessor.tabu else {})
 
     def onnx(self, graph: OnnxGraph, observations: str) -> str:
@@ -177,11 +173,6 @@ def preprocessed(inner: LearnedPolicy, preprocessor: Preprocessor) -> LearnedPol
 def saved_preprocessed(
     spaces: tuple[Space, Space], tensors: Mapping[str, Array], names: tuple[str, ...] | None, fields: Mapping[str, Any]
 ) -> LearnedPolicy:
-    if not (isinstance(history := fields["history"], int) and 1 <= history <= MAX_HISTORY):
-        raise ValueError(f"history {history!r}")
-    kinds = fields["extractors"]
-    embedding = saved_embedding(spaces[0], kinds, within(tensors, "embedding.")) if kinds else None
-    tabu = fields.get("tabu") is True
-    steps = Preprocessor(*spaces, embedding, history, tensors.get("combinations"), tabu, tensors.get("mask_code"))
+    steps = saved_preprocessor(spaces, tensors, fields)
     inner = KINDS[fields["inner_kind"]](steps.state_space, steps.choice_space, within(tensors, "inner."))
     return replace(preprocessed(inner, steps), observation_names=names)

@@ -1,21 +1,24 @@
 """From a task's own observations and actions to the states and actions that the models work on."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from offline_lowrank.arrays import Array, blocks, standardisation
 from offline_lowrank.data.checks.continuity import chained
-from offline_lowrank.data.history import states_at
+from offline_lowrank.data.history import MAX_HISTORY, states_at
 from offline_lowrank.data.masks import MASK, StateMasks, needed_mask
 from offline_lowrank.data.transitions import Transitions, column_names, usable_mask
 from offline_lowrank.errors import InputError
-from offline_lowrank.policies.embedding import Embedding
+from offline_lowrank.policies.embedding import Embedding, saved_embedding
 from offline_lowrank.spaces.box import Box
 from offline_lowrank.spaces.discrete import Discrete
+from offline_lowrank.spaces.factored import within
 from offline_lowrank.spaces.protocol import Space
 from offline_lowrank.spaces.stacked import Stacked, stacked_space
 
@@ -70,6 +73,11 @@ class Preprocessor:
     def choice_space(self) -> Space:
         """Of the actions, as the models know them."""
         return self.action_space if self.combinations is None else Discrete(len(self.combinations))
+
+    def fields(self) -> dict[str, Any]:
+        """What a file says of it, beside its spaces and its tensors."""
+        extractors = self.embedding and [extractor.kind for extractor in self.embedding.extractors]
+        return {"history": self.history, "extractors": extractors}
 
     def tensors(self) -> dict[str, Array]:
         """What a file keeps of it."""
@@ -155,6 +163,16 @@ class Preprocessor:
         states, successors = map(np.concatenate, zip(*parts, strict=True))
         names = self.stack.names(column_names(data, "observation"), column_names(data, "action"))
         return _with_observations(data, self.state_space, states, successors, names)
+
+
+def saved_preprocessor(
+    spaces: tuple[Space, Space], tensors: Mapping[str, Array], fields: Mapping[str, Any]
+) -> Preprocessor:
+    if not (isinstance(history := fields["history"], int) and 1 <= history <= MAX_HISTORY):
+        raise ValueError(f"history {history!r}")
+    kinds, tabu = fields["extractors"], fields.get("tabu") is True
+    embedding = saved_embedding(spaces[0], kinds, within(tensors, "embedding.")) if kinds else None
+    return Preprocessor(*spaces, embedding, history, tensors.get("combinations"), tabu, tensors.get("mask_code"))
 
 
 def _code_names(code: Array, data: Transitions) -> list[str]:

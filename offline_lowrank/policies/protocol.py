@@ -1,7 +1,6 @@
 """What every policy provides, and asking one for its actions."""
 
 import copy
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -139,16 +138,6 @@ class UniformPolicy(MaskedPolicy):
 
 def uniform_policy(data: Transitions, rng: np.random.Generator) -> Policy:
     return UniformPolicy(data.action_space, data.action_space.codec(data.actions), rng)
-
-
-def as_policy(given: Callable[[Any], Any]) -> Policy:
-    if isinstance(given, Policy):
-        return given
-    if "torch" in sys.modules and isinstance(given, sys.modules["torch"].nn.Module):  # torch loads slowly
-        from offline_lowrank.policies.modules import ModulePolicy
-
-        return ModulePolicy(given)
-    return FunctionPolicy(given)
 
 
 def act(policy: Policy, observations: Array, action_space: Space) -> Array:
