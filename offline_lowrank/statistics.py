@@ -1,13 +1,15 @@
 """Intervals for means and for differences of means."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from offline_lowrank.arrays import Array
 
 LEVEL = 0.95
+POWER = 0.8
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ def share_interval(count: float, trials: int, level: float = LEVEL) -> tuple[flo
     others, tail = trials - count, (1 - level) / 2
     low = float(betaincinv(count, others + 1, tail)) if count > 0 else 0.0
     return low, float(betaincinv(count + 1, others, 1 - tail)) if others > 0 else 1.0
+
+
+def episodes_to_confirm(gain: float, variance: float) -> int:
+    """For each arm of a two-sided t-test at `LEVEL` with `POWER`. `variance` sums the arms' for one episode."""
+    critical = ndtri((1 + LEVEL) / 2)
+    return max(math.ceil((critical + ndtri(POWER)) ** 2 * variance / gain**2 + critical**2 / 4), 2)
 
 
 def sample_mean(samples: Array) -> Estimate:

@@ -16,6 +16,7 @@ from offline_lowrank.envs.known import block_mdp
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.doubly_robust import doubly_robust
 from offline_lowrank.ope.ensemble import Rollouts, value_of
+from offline_lowrank.ope.held_out import held_out, with_best_estimator
 from offline_lowrank.ope.least_squares import least_squares
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import from_influence
@@ -289,32 +290,31 @@ def test_a_termination_that_an_ensemble_does_not_agree_on_bounds_nothing():
         value_of(Rollouts(1.0 * (steps < 20), np.ones_like(steps), surprise * (steps == 19)), data, 1.0, 100)
         for surprise in (0, 1e9)
     )
-    low, high = agreed.interval()
-    assert 0 < low < 20 < high < 40 and disputed.interval() is None
+    assert agreed.interval() == (20, 20) and disputed.interval() is None
+
+
+def play(gain, count, noise, rng, luck=0.0):
+    """Episodes of a spring under a controller with `noise`. Its rewards have some `luck` in them."""
+    states, rows = rng.uniform(-1, 1, (count, 2)), []
+    for step in range(50):
+        pushes = (-gain * states.sum(axis=1) + noise * rng.normal(size=count)).clip(-2, 2)
+        after = states + 0.1 * np.column_stack([states[:, 1], pushes - np.sin(states[:, 0])])
+        rewards = 3 - np.square(states).sum(axis=1) + luck * rng.normal(size=count)
+        rows.append((states, pushes[:, None], rewards, after, np.zeros(count), np.full(count, step == 49)))
+        states = after
+    parts = zip(*rows, strict=True)
+    return Transitions(*(np.stack(part, axis=1).reshape(50 * count, *part[0].shape[1:]) for part in parts))
+
+
+def test_where_chance_hides_the_simulator_s_lead_least_squares_answers_and_the_held_out_error_is_that_chance():
+    data = play(0.2, 100, 0.7, np.random.default_rng(0), luck=3.0)
+    logs = with_best_estimator(Logs(data, None, 0.9, 50, Context(effort="quick", budget_share=0.3)))
+    found = logs.once(held_out)
+    assert not logs.by_ensemble and found.own_share < 0.4 and found.member.std() == pytest.approx(3, rel=0.1)
 
 
 @pytest.mark.slow
 def test_an_ensemble_values_controllers_of_a_spring_whose_returns_are_known(tmp_path):
-    def play(gain, count, noise, rng):
-        states, rows = rng.uniform(-1, 1, (count, 2)), []
-        for step in range(50):
-            pushes = (-gain * states.sum(axis=1) + noise * rng.normal(size=count)).clip(-2, 2)
-            after = states + 0.1 * np.column_stack([states[:, 1], pushes - np.sin(states[:, 0])])
-            rows.append(
-                (
-                    states,
-                    pushes[:, None],
-                    3 - np.square(states).sum(axis=1),
-                    after,
-                    np.zeros(count),
-                    np.full(count, step == 49),
-                )
-            )
-            states = after
-        return Transitions(
-            *(np.stack(part, axis=1).reshape(50 * count, *part[0].shape[1:]) for part in zip(*rows, strict=True))
-        )
-
     rng = np.random.default_rng(0)
     policies = {
         gain: lambda seen, gain=gain: (-gain * seen.sum(axis=1, keepdims=True)).clip(-2, 2) for gain in (0.0, 0.2, 1.0)

@@ -51,7 +51,7 @@ def result():
 
 def test_attributes_are_the_fields_of_the_json_and_what_is_unknown_has_its_reason(result):
     summary, best_tenth = result.summary, result.comparators[1]
-    reasons = {"normalized_score_reason", "success_rate_reason"}
+    reasons = {"normalized_score_reason", "success_rate_reason", "confounding_to_overturn_reason"}
     assert isinstance(result, Result) and set(summary) - reasons <= set(dir(result))
     assert result.success_rate_reason == summary["success_rate_reason"]
     assert result.comparators[0].condition_number == summary["comparators"][0]["condition_number"] >= 1

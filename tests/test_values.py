@@ -120,7 +120,7 @@ def test_the_logging_policy_is_always_a_contender():
     worse = evaluate(data, {"worse": [[1.0, 0.0]]}).summary
     assert (worse["policies"][0]["covered"], worse["recommended"], worse["keep_logging_policy"]) == (True, None, True)
     assert worse["logging_policy"]["mean_return"] == pytest.approx(250, abs=1)
-    assert words.headline(parse_result(worse)) == "The data recommends keeping the logging policy."
+    assert "the data recommends keeping the logging policy." in words.headline(parse_result(worse))
     same = evaluate(data, {"same": [[0.5, 0.5]]}).summary
     assert (same["recommended"], sorted(same["contenders"])) == (None, ["behaviour", "same"])
     assert evaluate(data, {"better": [[0.0, 1.0]]}).summary["recommended"] == "better"

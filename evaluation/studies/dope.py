@@ -26,7 +26,7 @@ from offline_lowrank.api.task import resolve_task
 from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.files import json_bytes, write_files
 from offline_lowrank.ope.combined import combined
-from offline_lowrank.ope.ensemble import with_best_estimator
+from offline_lowrank.ope.held_out import with_best_estimator
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import expected_error
 from offline_lowrank.ope.policy_choice import picked, rank_correlation

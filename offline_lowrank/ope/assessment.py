@@ -18,6 +18,7 @@ from offline_lowrank.envs.simulator import Simulator
 from offline_lowrank.envs.success import Successes, SuccessTally
 from offline_lowrank.models.protocol import second_moment
 from offline_lowrank.ope.logged_return import logged_return
+from offline_lowrank.ope.logs import Residuals
 from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import Policy, action_probabilities
 from offline_lowrank.results.values import Source
@@ -38,6 +39,7 @@ class Value:
     returns: Array | None = None
     estimator: str | None = None  # of an estimate from the logs
     successes: Successes | None = None  # of rollouts in an environment that reports them
+    residuals: Residuals | None = None  # of an estimate that a verdict rests on
 
 
 @dataclass(frozen=True, eq=False)

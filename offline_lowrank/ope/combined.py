@@ -7,9 +7,9 @@ import numpy as np
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.assessment import Value
 from offline_lowrank.ope.doubly_robust import doubly_robust
-from offline_lowrank.ope.ensemble import by_ensemble
+from offline_lowrank.ope.ensemble import by_ensemble, ensemble_residuals
 from offline_lowrank.ope.importance_sampling import importance_weights
-from offline_lowrank.ope.least_squares import weighted_least_squares
+from offline_lowrank.ope.least_squares import residuals, weighted_least_squares
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired
 from offline_lowrank.ope.propensities import are_logged, are_wrong
@@ -33,7 +33,7 @@ def combined(target: Target, unsupported: float) -> Value:
     logs, hidden = target.logs, target.logs.once(confounding)
     saw_more = bool(hidden and hidden.saw_more)
     if logs.by_ensemble and not saw_more:
-        name, found = "ensemble", [_by_ensemble(target, gamma) for gamma in (1.0, logs.gamma)]
+        name, found = "ensemble", [by_ensemble(target, gamma) for gamma in (1.0, logs.gamma)]
     else:
         name = "weighted_least_squares" if hidden else "least_squares"
         found = [
@@ -47,14 +47,17 @@ def combined(target: Target, unsupported: float) -> Value:
     return Value("estimated", found[0], found[1], estimator=name)
 
 
+def with_residuals(target: Target, unsupported: float) -> Value:
+    """The combined estimate, with what tells how firm a verdict is and how large a test of it must be."""
+    if isinstance((value := combined(target, unsupported)).undiscounted, Unknown):
+        return value
+    return replace(value, residuals=(ensemble_residuals if value.estimator == "ensemble" else residuals)(target))
+
+
 def why_doubted(data: Transitions) -> str | None:
     if are_wrong(data):
         return "The logged probabilities do not match how often the actions were taken. Check that column."
     return next((_DOUBTS[each.kind] for each in data.origin.findings if each.kind in _DOUBTS), None)
-
-
-def _by_ensemble(target: Target, gamma: float) -> Paired | Unknown:
-    return Unknown(value) if isinstance(value := by_ensemble(target, gamma), str) else value
 
 
 def _bounded(value: Paired | Unknown, target: Target, gamma: float, unsupported: float) -> Paired | Unknown:

@@ -1,16 +1,13 @@
 """Importance sampling with Q as a control variate (Jiang and Li, arXiv 1511.03722), fitted on the other episodes."""
 
-from functools import partial
-
 import numpy as np
 
-from offline_lowrank.arrays import Array, blocks
+from offline_lowrank.arrays import Array
 from offline_lowrank.ope.fitted_q.protocol import Backups
-from offline_lowrank.ope.importance_sampling import logged_probabilities, usable_weights
-from offline_lowrank.ope.least_squares import backups, least_squares, steps_to_sum
+from offline_lowrank.ope.importance_sampling import usable_weights
+from offline_lowrank.ope.least_squares import backups, least_squares, values_at
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired
-from offline_lowrank.policies.protocol import act
 from offline_lowrank.unknown import Unknown
 
 
@@ -19,19 +16,9 @@ def doubly_robust(target: Target, gamma: float) -> Paired | Unknown:
         return weights
     if isinstance(why := least_squares(target, gamma), Unknown):
         return why
-    data, space, steps = target.data, target.data.action_space, steps_to_sum(target.logs, gamma)
-    taken, values = np.zeros(len(data)), np.zeros(len(data))
-    for judged, fitted in target.once(_fitted_on_halves):
-        for rows in (judged[block] for block in blocks(len(judged))):
-            q = partial(fitted.action_values, data, gamma=gamma, steps=steps)
-            taken[rows] = q(rows, data.actions[rows])
-            if not space.count:
-                values[rows] = q(rows, act(target.policy, data.observations[rows], space))
-                continue
-            chances = target.once(logged_probabilities)[rows]
-            for index in np.flatnonzero(chances.any(axis=0)):
-                own = chances[:, index] > 0
-                values[rows[own]] += chances[own, index] * q(rows[own], space.at(np.full(own.sum(), index)))
+    taken, values = np.zeros((2, len(target.data)))
+    for rows, fitted in target.once(_fitted_on_halves):
+        taken[rows], values[rows] = values_at(target, fitted, rows, gamma)
     if not np.isfinite(taken + values).all():
         return Unknown("Q diverges on half of the episodes.")
     return weights.doubly_robust(taken, values)

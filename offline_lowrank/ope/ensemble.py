@@ -1,6 +1,5 @@
 """A policy's return in the learned simulator, which is trusted only while it is as certain as it is on the data."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,19 +7,18 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.horizon import MOST_ROLLED_STEPS, discounted_steps, steps_until
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.ope.fitted_q.linear import SHORT_HORIZON
-from offline_lowrank.ope.logs import Logs, Target
+from offline_lowrank.ope.held_out import HeldOut, held_out, simulator
+from offline_lowrank.ope.logs import Logs, Residuals, Target
 from offline_lowrank.ope.paired import Paired
+from offline_lowrank.unknown import Unknown
 
 if TYPE_CHECKING:
-    from offline_lowrank.models.simulator import LearnedSimulator
+    from torch import Tensor
 
-_LEAST_ROWS, _LEAST_R2 = 10_000, 0.2
-_ROLLOUTS = 24  # in each member, and in the mean of each pair
+_ROLLOUTS, _STEPS = (18, 300), 12_000  # in each model
+_SHARES = np.array([[1, 0, 0.5, 0.5], [0, 1, 0.5, 0.5]])  # of a pair's members in each of its models
 _NEGLIGIBLE = 1e-3
-_NOISY = 0.1  # of the variance of a step
-_SHARED_ERROR, _SHARED_STEPS = 0.063, 200
-_LOST_ERROR, _MOST_LOST = 1.0, 0.25
+_MOST_LOST = 0.25
 _LOST = "The models disagree on over a quarter of the policy's steps, so nothing bounds its estimate's error."
 
 
@@ -31,93 +29,102 @@ class Rollouts(NamedTuple):
     rewards: Array
     distrust: Array
 
-
-def with_best_estimator(logs: Logs) -> Logs:
-    """Over a long horizon the errors of linear features compound, and networks do better if they can predict a step."""
-    data = logs.data
-    if logs.horizon <= SHORT_HORIZON or data.next_known.sum() < _LEAST_ROWS or data.observation_space.count:
-        return logs
-    if (found := simulator(logs)).unexplained > 1 - _LEAST_R2:
-        return logs
-    (chosen := replace(logs, by_ensemble=True)).keep(simulator, found)
-    return chosen
+    def discounted(self, gamma: float) -> Array:
+        """Each step's weight in the return."""
+        return self.alive * gamma ** np.arange(len(self.alive))[:, None, None]
 
 
-def by_ensemble(target: Target, gamma: float) -> Paired | str:
+def by_ensemble(target: Target, gamma: float) -> Paired | Unknown:
+    """Its error is the larger of two: that in held-out episodes, and half of what errors of that size do to it."""
     logs = target.logs
     steps = logs.horizon if gamma == 1 else min(logs.horizon, steps_until(_NEGLIGIBLE, gamma))
     if steps > MOST_ROLLED_STEPS:
-        return f"A horizon of {steps:,} steps is too long to roll out."
-    return value_of(target.once(rollouts), logs.data, gamma, logs.horizon)
+        return Unknown(f"A horizon of {steps:,} steps is too long to roll out.")
+    if not (found := logs.once(held_out)):
+        return Unknown("The held-out episodes have no known successors, so nothing checks the simulator.")
+    plain, perturbed = target.once(_rollouts)
+    ours, theirs = ((each.discounted(gamma) * each.rewards).sum(axis=0).mean() for each in (plain, perturbed))
+    error, logged_steps = _typical_error(found, logs)
+    error *= max(plain.discounted(gamma).sum(axis=0).mean() / logged_steps, 1)
+    return value_of(plain, logs.data, gamma, logs.horizon).widened(max(error, abs(ours - theirs) / 2) ** 2)
 
 
 def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) -> Paired:
-    """A step that is no longer trusted earns halfway between the model's reward and a low one, and adds to the error.
+    """With the models' spread. A step that is no longer trusted earns halfway to a low reward, and adds to the error.
 
     The steps that an untrusted termination cuts off earn nothing, and add to the error too.
-    Beside that and the models' spread, a share of a high return stands for what they all get wrong alike.
-    That grows with the root of the number of steps that count.
     """
-    weights = rolled.alive * gamma ** np.arange(len(rolled.alive))[:, None, None]
-    doubts = -np.expm1(-rolled.distrust.cumsum(axis=0))
-    lost, steps = weights * doubts, float(discounted_steps(gamma, horizon))
-    left = steps - discounted_steps(gamma, np.arange(1, len(weights)))
+    weights, doubts = rolled.discounted(gamma), -np.expm1(-rolled.distrust.cumsum(axis=0))
+    lost, left = weights * doubts, discounted_steps(gamma, horizon) - discounted_steps(gamma, np.arange(1, len(doubts)))
     cut_off = (-np.diff(rolled.alive, axis=0) * doubts[:-1] * left[:, None, None]).sum(axis=0).mean()
     low, high = np.quantile(data.rewards, [0.01, 0.99])
     low, high = (min(low, 0), max(high, 0)) if data.terminals.any() else (low, high)
     returns = (weights * rolled.rewards - lost * (rolled.rewards - low).clip(min=0) / 2).sum(axis=0)
-    lost_steps = lost.sum(axis=0).mean() + cut_off
-    logged = np.bincount(data.episode_ids, gamma ** data.steps() * (data.steps() < horizon) * np.abs(data.rewards))
-    size = max((weights * np.abs(rolled.rewards)).sum(axis=0).mean(), np.quantile(logged, 0.9))
-    variance = returns.mean(axis=1).var(ddof=1) + returns.var() / returns.size
-    variance += (_SHARED_ERROR * size) ** 2 * max(steps / _SHARED_STEPS, 1) + (
-        _LOST_ERROR * lost_steps * (high - low)
-    ) ** 2
+    lost_steps, by_start = lost.sum(axis=0).mean() + cut_off, returns.mean(axis=0)
+    variance = returns.mean(axis=1).var(ddof=1) + by_start.var() / min(len(by_start), data.episodes)
     why = _LOST if lost_steps > _MOST_LOST * (weights.sum(axis=0).mean() + cut_off) else None
-    return Paired(float(returns.mean()), float(variance), why_no_interval=why)
+    return Paired(float(returns.mean()), float(variance + (lost_steps * (high - low)) ** 2), why_no_interval=why)
 
 
-def rollouts(target: Target) -> Rollouts:
-    """In each member and in the mean of each pair, from the same logged starts."""
+def ensemble_residuals(target: Target) -> Residuals:
+    """The held-out rows stand for the policy's steps. A rollout ends at each step with some chance."""
+    (alive, rewards, _), found = target.once(_rollouts)[1], target.logs.once(held_out)
+    assert found
+    ends, earned = -np.diff(alive, axis=0, append=0), rewards.cumsum(axis=0)
+    variance = (ends * np.square(earned - (ends * earned).sum(axis=0).mean())).sum(axis=0).mean()
+    weights = np.full(len(found.rows), alive.sum(axis=0).mean() / len(found.rows))
+    return Residuals(target.logs, found.rows, weights, found.member, float(variance))
+
+
+def _typical_error(found: HeldOut, logs: Logs) -> tuple[float, float]:
+    """The simulator's own error in the discounted return of a typical held-out episode, and its discounted steps.
+
+    Errors that cancel by luck count as the root of their squares.
+    """
+    episodes = np.unique(logs.data.episode_ids[found.rows], return_inverse=True)[1]
+    errors = found.member * (discounts := logs.gamma ** logs.data.steps()[found.rows])
+    sizes = np.maximum(np.abs(np.bincount(episodes, errors)), np.sqrt(np.bincount(episodes, errors**2)))
+    return found.own_share * float(np.median(sizes)), float(discounts.sum() / len(sizes))
+
+
+def _rollouts(target: Target) -> tuple[Rollouts, Rollouts]:
+    """From the same logged starts: in each member and each pair's mean, and in those means with held-out errors."""
     parts = [_in_pair(target, pair) for pair in range(2)]
-    length = max(len(part[0]) for part in parts)
-    return Rollouts(
-        *np.concatenate([np.pad(part, [(0, 0), (0, length - len(part[0])), (0, 0), (0, 0)]) for part in parts], axis=2)
-    )
+    length = max(part.shape[1] for part in parts)
+    parts = [np.pad(part, [(0, 0), (0, length - part.shape[1]), (0, 0), (0, 0)]) for part in parts]
+    plain, perturbed = (np.concatenate([part[:, :, models] for part in parts], axis=2) for models in ([0, 1, 2], [3]))
+    return Rollouts(*plain), Rollouts(*perturbed)
 
 
 def _in_pair(target: Target, pair: int) -> Array:
     """The parts of `Rollouts`, stacked. A rollout carries its chance of being alive.
 
-    Where the errors are large, the mean's rollouts add them as noise, so the models' spread shows what it changes.
+    The noise is the members' held-out errors. All the models draw the part that is the task's chance.
     """
-    logs, model = target.logs, target.logs.once(simulator)
-    rng, tensor = np.random.default_rng([logs.context.seed, 3]), model.scaling.tensor
-    starts = model.outcomes.batches.states(
-        np.tile(np.resize(rng.permutation(logs.data.episode_starts()), _ROLLOUTS), 3)
-    )
-    shares = tensor(np.repeat([[1, 0, 0.5], [0, 1, 0.5]], _ROLLOUTS, axis=1))[..., None]
-    noisy = np.repeat([0, 0, model.unexplained > _NOISY], _ROLLOUTS)
-    alive, steps, length = np.ones(len(starts)), list[tuple[Array, ...]](), min(logs.horizon, MOST_ROLLED_STEPS)
+    logs, model, found = target.logs, target.logs.once(simulator), target.logs.once(held_out)
+    assert found
+    rng, length = np.random.default_rng([logs.context.seed, 3]), min(logs.horizon, MOST_ROLLED_STEPS)
+    count = int(np.clip(_STEPS // length, *_ROLLOUTS))
+    starts = model.outcomes.batches.states(np.tile(np.resize(rng.permutation(logs.data.episode_starts()), count), 4))
+    shares = model.scaling.tensor(np.repeat(_SHARES, count, axis=1))[..., None]
+    sizes = np.repeat([np.sqrt(1 - found.own_share**2)] * 3 + [1], count)
+    alive, steps = np.ones(len(starts)), list[tuple[Array, ...]]()
+
+    def noise() -> "Tensor":
+        """The same in every model, so that their differences are not luck."""
+        drawn = model.noise(rng, count).repeat(4, 1)
+        drawn[:, : starts.shape[1]] *= model.scaling.tensor(sizes[:, None])
+        return drawn
+
     target.policy.reset()
-    for step in model.roll_out(
-        starts, model.follower(target.policy), pair, lambda: model.noise(rng, len(starts), noisy), shares
-    ):
+    for step in model.roll_out(starts, model.follower(target.policy), pair, noise, shares):
         rewards, distrust, ends = (
             part.cpu().numpy() for part in (step.rewards, model.distrust(step.uncertainty), step.terminations)
         )
         steps.append((alive, rewards.astype(float) * model.scaling.reward_unit, distrust))
         alive = alive * (1 - ends)
-        over = len(steps) == length or alive.mean() <= _NEGLIGIBLE
-        logs.context.progress(
-            f"Rolling out {target.name}", pair * length + (length if over else len(steps)), 2 * length
-        )
-        if over:
+        done = length if alive.mean() <= _NEGLIGIBLE else len(steps)
+        logs.context.progress(f"Rolling out {target.name}", pair * length + done, 2 * length)
+        if done == length:
             break
-    return np.stack(steps, axis=1).reshape(3, len(steps), 3, _ROLLOUTS)
-
-
-def simulator(logs: Logs) -> "LearnedSimulator":
-    from offline_lowrank.models.simulator_fit import simulator_of
-
-    return simulator_of(logs.model, logs.data, logs.context)
+    return np.stack(steps, axis=1).reshape(3, len(steps), 4, count)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.ope.assessment import Value
-from offline_lowrank.ope.combined import combined
+from offline_lowrank.ope.combined import with_residuals
 from offline_lowrank.ope.doubly_robust import doubly_robust
 from offline_lowrank.ope.importance_sampling import importance_sampling
 from offline_lowrank.ope.least_squares import least_squares, marginal_weights
@@ -82,7 +82,7 @@ class DoublyRobust(Estimator):
 
 def evaluated(evaluation: Evaluation) -> Value:
     """The combined estimate or, where there is none, the learned model's discounted return to rank the policy by."""
-    value = combined(evaluation, evaluation.unsupported)
+    value = with_residuals(evaluation, evaluation.unsupported)
     if isinstance(why := value.discounted, Unknown) and not evaluation.why_barred:
         guess = replace(as_paired(evaluation.in_model.value()), why_no_interval=why.reason)
         return Value("estimated", why, guess, estimator=ModelBased.name)

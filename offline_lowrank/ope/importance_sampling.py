@@ -10,12 +10,10 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.logs import Target
 from offline_lowrank.ope.paired import Paired, from_influence
 from offline_lowrank.ope.propensities import logging_log_probs
-from offline_lowrank.policies.protocol import action_probabilities
 from offline_lowrank.unknown import Unknown
 
 _LEAST_EPISODES = 2.0
 _VANISHED = 0.02  # of the discounted steps
-_ROW_DRAWS = 16
 _LOG_BOUND = 300.0
 _TINY = np.finfo(float).tiny
 
@@ -106,22 +104,13 @@ def usable_weights(target: Target, gamma: float) -> Weights | Unknown:
     return Unknown("The weights rest on fewer than two logged episodes.") if too_few else weights
 
 
-def logged_probabilities(target: Target) -> Array:
-    """π(a|s) at every logged observation: (rows, actions)."""
-    data, policy = target.data, target.policy
-    parts = (data.observations[block] for block in blocks(len(data)))
-    return np.concatenate([action_probabilities(policy, part, data.action_space, _ROW_DRAWS)[0] for part in parts])
-
-
 def _log_ratios(target: Target) -> Array | Unknown:
     data, policy, space = target.data, target.policy, target.data.action_space
     if (behaviour := target.logs.once(logging_log_probs)) is None:
         return Unknown("The densities of the logged actions are not in the data.")
     if space.count:
         with np.errstate(divide="ignore"):
-            return (
-                np.log(target.once(logged_probabilities)[np.arange(len(data)), space.index(data.actions)]) - behaviour
-            )
+            return np.log(target.probabilities[np.arange(len(data)), space.index(data.actions)]) - behaviour
     parts = [policy.log_densities(data.observations[block], data.actions[block]) for block in blocks(len(data))]
     if parts[0] is None:
         return Unknown("The policy's continuous actions have no known density.")

@@ -1,25 +1,28 @@
 """Least squares on features, and the marginal importance weights that it implies."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from offline_lowrank.arrays import Array, blocks
 from offline_lowrank.data.horizon import discounted_steps, steps_until
 from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.ope.fitted_q.features import Basis
 from offline_lowrank.ope.fitted_q.linear import LinearBackups, Stage, stages
 from offline_lowrank.ope.fitted_q.protocol import Backups, Solution
 from offline_lowrank.ope.fitted_q.table import MOST_VALUES, Counts, TableBackups
-from offline_lowrank.ope.logs import Logs, Target
+from offline_lowrank.ope.logs import Logs, Residuals, Target, whole_episodes
 from offline_lowrank.ope.paired import Paired
 from offline_lowrank.ope.policy_in_model import FIT_S_ERROR
 from offline_lowrank.ope.stabilised_weights import SAW_MORE, confounding
-from offline_lowrank.policies.protocol import action_probabilities
+from offline_lowrank.policies.protocol import act, action_probabilities
 from offline_lowrank.unknown import Unknown
 
 _NEGLIGIBLE = 1e-6  # γᵗ
 _MOST_STEPS = 5000
 _ROWS, _ROWS_BESIDE_ENSEMBLE = 120_000, 4000
+_RESIDUAL_ROWS = 30_000
 _ACTION_DRAWS = 1000
 _APPROXIMATION = 0.12  # of the change from the logging policy: the standard error of features that are not one-hot
 _UNSTABLE = "Least squares diverges, since the policy leaves what the features can follow."
@@ -66,10 +69,43 @@ def marginal_weights(target: Target, gamma: float) -> Paired | Unknown:
     return replace(value, mean=value.mean + float(change)).widened(float(change) ** 2)
 
 
+def residuals(target: Target) -> Residuals | None:
+    """On a sample of the episodes. A return's variance is that of V at the start plus that of each step's change."""
+    if isinstance(solution := target.once(_solution, 1.0), Unknown):
+        return None
+    data = target.data
+    rows = whole_episodes(data, np.flatnonzero(data.steps() < target.logs.horizon), _RESIDUAL_ROWS)
+    taken, values = values_at(target, target.once(backups), rows, 1.0)
+    goes_on, steps = np.append(np.diff(data.episode_ids[rows]) == 0, False), data.steps()[rows]
+    backed_up = data.rewards[rows] + goes_on * np.roll(values, -1)
+    weights = solution.weights[rows] * (goes_on | data.terminals[rows] | (steps == target.logs.horizon - 1))
+    if weights.sum() <= 0:
+        return None
+    weights *= solution.weights.sum() / weights.sum()
+    variance = values[steps == 0].var() + max(weights @ np.square(backed_up - values), 0)
+    return Residuals(target.logs, rows, weights, backed_up - taken, float(variance))
+
+
+def values_at(target: Target, fitted: Backups, rows: Array, gamma: float) -> Array:
+    """Q of the rows' own actions, and the policy's V at their observations: (2, rows)."""
+    data, space, found = target.data, target.data.action_space, np.zeros((2, len(rows)))
+    q = partial(fitted.action_values, data, gamma=gamma, steps=steps_to_sum(target.logs, gamma))
+    for block in blocks(len(rows)):
+        some, (taken, values) = rows[block], found[:, block]
+        taken += q(some, data.actions[some])
+        if not space.count:
+            values += q(some, act(target.policy, data.observations[some], space))
+            continue
+        for index in np.flatnonzero((chances := target.probabilities[some]).any(axis=0)):
+            own = chances[:, index] > 0
+            values[own] += chances[own, index] * q(some[own], space.at(np.full(own.sum(), index)))
+    return found
+
+
 def backups(target: Target) -> Backups:
     logs, data = target.logs, target.data
     if not is_finite(data):
-        return LinearBackups(data, logs.once(_basis), logs.once(_stages), target.policy)
+        return LinearBackups(data, logs.once(basis), logs.once(_stages), target.policy)
     counts = logs.once(_counts)
     return TableBackups(
         counts, action_probabilities(target.policy, counts.pairs.states, data.action_space, _ACTION_DRAWS)[0]
@@ -108,7 +144,7 @@ def _misfit(logs: Logs, gamma: float) -> float:
 
 def _of_logged_actions(logs: Logs) -> Backups:
     if not is_finite(logs.data):
-        return LinearBackups(logs.data, logs.once(_basis), logs.once(_stages), None)
+        return LinearBackups(logs.data, logs.once(basis), logs.once(_stages), None)
     table = (counts := logs.once(_counts)).pairs.table()
     return TableBackups(counts, table / table.sum(axis=1, keepdims=True).clip(min=1))
 
@@ -117,9 +153,9 @@ def _counts(logs: Logs) -> Counts:
     return Counts(logs.data)
 
 
-def _basis(logs: Logs) -> Basis:
+def basis(logs: Logs) -> Basis:
     return Basis(logs.data, logs.model)
 
 
 def _stages(logs: Logs) -> list[Stage]:
-    return stages(logs.data, logs.once(_basis), logs.horizon, _ROWS_BESIDE_ENSEMBLE if logs.by_ensemble else _ROWS)
+    return stages(logs.data, logs.once(basis), logs.horizon, _ROWS_BESIDE_ENSEMBLE if logs.by_ensemble else _ROWS)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from offline_lowrank.arrays import Array, at_most
+from offline_lowrank.arrays import Array, at_most, blocks
 from offline_lowrank.context import Context
 from offline_lowrank.data.episodes import first_copies, scored_episodes
 from offline_lowrank.data.transitions import Transitions, some_rows, took_allowed, with_rewards
@@ -23,6 +23,7 @@ _MASK_ROWS, _ROUNDING = 20_000, 1e-6
 _BARRED = (
     "The policy takes an action that is not allowed on {}% of the logged rows, and what would follow is not known."
 )
+_ACTION_DRAWS = 16
 _REMEMBERS = "The policy remembers earlier steps, so it cannot be asked about a logged one alone."
 
 
@@ -109,6 +110,25 @@ class Target(Sharing):
     def why_not_on_logs(self) -> str | None:
         return _REMEMBERS if remembers(self.policy, self.data.observations, self.data.action_space) else None
 
+    @cached_property
+    def probabilities(self) -> Array:
+        """π(a|s) at every logged observation: (rows, actions)."""
+        parts, space = (self.data.observations[block] for block in blocks(len(self.data))), self.data.action_space
+        return np.concatenate([action_probabilities(self.policy, part, space, _ACTION_DRAWS)[0] for part in parts])
+
+
+class Residuals(NamedTuple):
+    """The chance in a policy's undiscounted return. `variance` is that of one episode's return.
+
+    `values` are r + V(s′) − Q(s, a) at some `rows` of the `logs`, each of which stands for `weights` of its steps.
+    """
+
+    logs: Logs
+    rows: Array
+    weights: Array
+    values: Array
+    variance: float
+
 
 def of_costs(logs: Logs) -> Logs:
     """The logs with their costs in the rewards' place."""
@@ -122,6 +142,13 @@ def some_episodes(data: Transitions, rows: Array) -> Transitions:
     part.origin, part.observation_names, part.action_names = data.origin, data.observation_names, data.action_names
     part.spaces_declared = data.spaces_declared
     return part
+
+
+def whole_episodes(data: Transitions, rows: Array, count: int) -> Array:
+    """About `count` of these rows at most, as those of some random episodes."""
+    episodes = np.unique(data.episode_ids[rows])
+    chosen = at_most(episodes, max(len(episodes) * count // len(rows), 1), np.random.default_rng(0))
+    return rows[np.isin(data.episode_ids[rows], chosen)]
 
 
 def _returns(logs: Logs, gamma: float) -> Paired | Unknown:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from offline_lowrank.data.schema import Column
 from offline_lowrank.data.sources.roles import DECLARATIONS, STATEMENTS, minimises
 from offline_lowrank.report import costs, lacks
+from offline_lowrank.report.assumptions import ab_test, conditional
 from offline_lowrank.report.formatting import number
 from offline_lowrank.report.phrases import interval, label
 from offline_lowrank.results.kinds import RunFields
@@ -16,22 +17,19 @@ _KINDS = {"number": "a number", "flag": "yes or no", "whole": "a choice", "quant
 
 
 def headline(result: RunFields) -> str:
-    return (
-        {
-            "better": "The learned policy does better than today's.",
-            "worse": "The learned policy does worse than today's.",
-            "unknown": "It is not known whether the learned policy does better than today's.",
-        }[result.improvement_verdict]
-        + lacks.of_the_learned_policy(result)
-        + costs.shortfall(result)
-    )
+    claim = {
+        "better": "the learned policy does better than today's",
+        "worse": "the learned policy does worse than today's",
+        "unknown": "it is not known whether the learned policy does better than today's",
+    }[result.improvement_verdict]
+    return conditional(claim, result) + lacks.of_the_learned_policy(result) + costs.shortfall(result)
 
 
 def sureness(result: RunFields) -> list[str]:
     """How much better, how surely, and on what evidence."""
     unit = f" {result.table.roles['reward'][0]}" if result.table else ""
     reasons = filter(None, [result.improvement_verdict_reason, result.improvement_method])
-    return [*gain(result, unit, "Today's policy"), *costs.sentences(result), *reasons]
+    return [*gain(result, unit, "Today's policy"), *costs.sentences(result), *reasons, *ab_test(result)]
 
 
 def gain(result: RunFields, unit: str = "", logging: str = "The logging policy") -> list[str]:

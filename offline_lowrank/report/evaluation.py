@@ -1,6 +1,9 @@
 """An evaluation of several policies, in words."""
 
+import math
+
 from offline_lowrank.report import lacks
+from offline_lowrank.report.assumptions import ab_test, conditional
 from offline_lowrank.report.phrases import listed
 from offline_lowrank.results.kinds import EvaluationFields
 from offline_lowrank.results.policies import EvaluatedPolicy
@@ -8,20 +11,26 @@ from offline_lowrank.unknown import Unknown
 
 
 def headline(result: EvaluationFields) -> str:
+    """A recommendation carries the condition of the frailest verdict that it rests on."""
     if result.keep_logging_policy:
-        return "The data recommends keeping the logging policy."
-    return f"The data recommends “{result.recommended}”." if result.recommended else "The data cannot decide."
+        claim, rows = "keeping the logging policy", [row for row in result.policies if row.covered]
+    elif result.recommended:
+        claim, rows = f"“{result.recommended}”", [row for row in result.policies if row.name == result.recommended]
+    else:
+        return "The data cannot decide."
+    frailest = min(rows or result.policies, key=lambda row: row.confounding_to_overturn or math.inf)
+    return conditional(f"the data recommends {claim}", frailest)
 
 
 def choice(result: EvaluationFields) -> list[str]:
     """Why that is, and the best guess where the data cannot back a recommendation."""
     why = result.recommended_reason.removeprefix("The data cannot decide. ")
     why += f" The contenders are {listed(result.contenders)}." if len(result.contenders) > 1 else ""
-    if not result.picked or result.picked == result.recommended:
+    if not (row := next((row for row in result.policies if row.name == result.picked), None)):
         return [why]
-    row = next(row for row in result.policies if row.name == result.picked)
     doubt = "" if row.covered else " It is not known to be covered, so that is an extrapolation."
-    return [why, f"If you must choose one of these, the best guess is “{row.name}”. {result.picked_reason}{doubt}"]
+    guess = f"If you must choose one of these, the best guess is “{row.name}”. {result.picked_reason}{doubt}"
+    return [why, *[guess] * (row.name != result.recommended), *ab_test(row, f"“{row.name}”")]
 
 
 def ranked(result: EvaluationFields) -> list[EvaluatedPolicy]:

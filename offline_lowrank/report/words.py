@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from offline_lowrank.report import advice, card, costs, evaluation, frontier, lacks
+from offline_lowrank.report.assumptions import ab_test, conditional
 from offline_lowrank.report.formatting import number
 from offline_lowrank.report.phrases import interval, listed, success_rate, with_interval
 from offline_lowrank.results.coverage import Verdict
@@ -107,7 +108,7 @@ def _against_the_log(result: RunFields) -> str:
     if result.improvement_verdict == "unknown":
         return "It is not known whether the learned policy beats the policy that logged the data."
     verb = "beats" if result.improvement_verdict == "better" else "falls short of"
-    return f"By an offline estimate, the learned policy {verb} the policy that logged the data."
+    return conditional(f"by an offline estimate, the learned policy {verb} the policy that logged the data", result)
 
 
 def _learned_policy(result: RunFields) -> list[str]:
@@ -128,7 +129,8 @@ def _learned_policy(result: RunFields) -> list[str]:
 def _estimated_gain(result: RunFields) -> str:
     sure = f"95% interval {ends}" if (ends := interval(result, "improvement")) else "no interval"
     gain = f"Its improvement over the logging policy is estimated at {number(result.improvement)} ({sure})."
-    return " ".join(filter(None, [gain, result.improvement_verdict_reason, result.improvement_method]))
+    reasons = filter(None, [result.improvement_verdict_reason, result.improvement_method])
+    return " ".join([gain, *reasons, *ab_test(result)])
 
 
 def _coverage(result: Compared) -> list[str]:

@@ -9,6 +9,7 @@ Document: TypeAlias = dict[str, Any]
 
 _EARLIER = "The release that wrote this result did not record it."
 _LUCKY = "These episodes were picked by their returns, luck included, so their mean is no policy's value."
+_NEXT_STEPS = ("confounding_to_overturn", "test_episodes")
 _GAPS = ("suboptimality", "discounted_suboptimality")
 
 
@@ -39,9 +40,10 @@ def _run(result: Document) -> Document:
     result = _with_unknown(_filled(result, {"plan": None}), "frontier", "best_covered")
     coverage, logging = result["coverage"], result["comparators"][0]
     result["coverage"] = coverage | {"learned_policy": _with_tests(coverage["learned_policy"], result)}
+    result = _with_unknown(result, *_NEXT_STEPS)
     if "improvement_verdict" in result or "suboptimality_source" not in logging:
         return result
-    return result | improvement_over(Suboptimality.from_json(logging), logging["mean_return"] or 0, None).to_json()
+    return improvement_over(Suboptimality.from_json(logging), logging["mean_return"] or 0, None).to_json() | result
 
 
 def _evaluation(result: Document) -> Document:
@@ -51,7 +53,7 @@ def _evaluation(result: Document) -> Document:
     for row in result["policies"]:
         if "improvement_verdict" not in row:
             row = row | {"improvement_verdict": "unknown", "improvement_verdict_reason": _EARLIER}
-        row = _with_unknown(_filled(row, defaults), "estimated_return", "predicted_error", "improvement")
+        row = _with_unknown(_filled(row, defaults), "estimated_return", "predicted_error", "improvement", *_NEXT_STEPS)
         policies.append(_with_tests(row, result))
     result = _filled(result, {"keep_logging_policy": False, "picked": None, "picked_reason": _EARLIER})
     return _with_unknown(result, "logging_policy") | {"policies": policies}

@@ -47,6 +47,13 @@ class Suboptimality(Record):
     suboptimality_source: Source | None
 
 
+class StrongestFeature(Record):
+    """The logged feature that sways the logged actions most, and the factor by which it typically moves their odds."""
+
+    name: str
+    odds_factor: float
+
+
 class Improvement(Record):
     """A policy's undiscounted return less the logging policy's."""
 
@@ -58,6 +65,12 @@ class Improvement(Record):
     improvement_verdict_reason: str | None = None
     improvement_method: str | None = None
     """How an estimate was made, and what it assumes."""
+    confounding_to_overturn: float | Unknown
+    """The least factor on the odds of the logged actions, from something unlogged, that takes the interval to 0."""
+    strongest_feature: StrongestFeature | None = None
+    """A scale for `confounding_to_overturn`, where that is known."""
+    test_episodes: int | Unknown
+    """For each arm of an A/B test that would confirm the estimate with 80% power at the 5% level."""
 
 
 class Estimates(Record):
@@ -95,6 +108,7 @@ def judged_improvement(
     least = ROUNDING * abs(logged)
     reasons = [each.reason for each in (gain, ends) if isinstance(each, Unknown)]
     clear = ends and (ends[0] > least or ends[1] < -least)
+    why = gain if isinstance(gain, Unknown) else Unknown("The improvement is not an estimate from the log.")
     return Improvement(
         improvement=gain,
         improvement_interval=ends,
@@ -102,6 +116,8 @@ def judged_improvement(
         improvement_verdict="unknown" if not (ends and clear) else "better" if ends[0] > least else "worse",
         improvement_verdict_reason=None if clear else (*reasons, "The interval includes no change.")[0],
         improvement_method=None if isinstance(gain, Unknown) else method,
+        confounding_to_overturn=why,
+        test_episodes=why,
     )
 
 

@@ -15,7 +15,7 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.representation import Representation
 from offline_lowrank.ope.assessment import Assessment, ByKnownMDP, ByRollouts, Value, assess_episodes
 from offline_lowrank.ope.combined import combined
-from offline_lowrank.ope.ensemble import with_best_estimator
+from offline_lowrank.ope.held_out import with_best_estimator
 from offline_lowrank.ope.logs import Logs, Target, of_costs
 from offline_lowrank.ope.model_assessment import ByModel
 from offline_lowrank.ope.policy_on_states import OnStates

@@ -14,7 +14,7 @@ from offline_lowrank.algorithms.preprocessing import Preprocessed
 from offline_lowrank.algorithms.protocol import Config, Fit
 from offline_lowrank.context import Reporter
 from offline_lowrank.ope.combined import combined
-from offline_lowrank.ope.ensemble import with_best_estimator
+from offline_lowrank.ope.held_out import with_best_estimator
 from offline_lowrank.ope.logs import Logs, Target, of_costs
 from offline_lowrank.ope.policy_on_states import OnStates
 from offline_lowrank.results.budget import CostBudget, PricedPlan

@@ -12,8 +12,8 @@ from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.ope.assessment import Value
-from offline_lowrank.ope.combined import combined
-from offline_lowrank.ope.logs import Logs, Target, of_costs, some_episodes
+from offline_lowrank.ope.combined import combined, with_residuals
+from offline_lowrank.ope.logs import Logs, Residuals, Target, of_costs, some_episodes
 from offline_lowrank.ope.paired import Paired, as_paired, pooled
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.policies.preprocessed import preprocessed
@@ -24,7 +24,7 @@ from offline_lowrank.workflows.assessor import Assessor
 
 # Each half's luck steers the policy that the other half judges. Where no action matters, that correlates their errors.
 _CORRELATION = 2 / math.pi
-_REFIT_SHARE = 0.5  # of the usual training, so that both refits take less time than the fit
+_REFIT_SHARE = 0.3  # of the usual training, so that the refits and the assessment take less time than the fit
 _FEW_EPISODES, _FEW_ROWS = 50, 2000
 _ENCODER = "The encoder was fitted to all the episodes, so none is left to judge the policy on."
 
@@ -59,19 +59,28 @@ class CrossFit:
 
     def value(self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None = None) -> Value:
         """Of the `saved` policy on states. If that was made from the learned one, `derive` does the same to a refit."""
-        refits = [derive(half.policy) if derive else half.policy for half in self.halves]
-        others, own = (
-            [
-                combined(Target("the learned policy", policy, half.logs), unsupported)
-                for policy, half in zip(policies, self.halves, strict=True)
-            ]
-            for policies in (refits, [saved] * len(refits))
-        )
+        name, others, own = "the learned policy", list[Value](), list[Value]()
+        for half in self.halves:
+            refit = derive(half.policy) if derive else half.policy
+            others.append(with_residuals(Target(name, refit, half.logs), unsupported))
+            own.append(combined(Target(name, saved, half.logs), unsupported))
         plain = self._pooled([each.undiscounted for each in others], [each.undiscounted for each in own], 1.0)
         rate = self.whole.gamma
         discounted = self._pooled([each.discounted for each in others], [each.discounted for each in own], rate)
         # Of two estimators, least squares assumes more, and sorts last.
-        return Value("estimated", plain, discounted, estimator=max(str(each.estimator) for each in others))
+        estimator = max(str(each.estimator) for each in others)
+        return Value("estimated", plain, discounted, estimator=estimator, residuals=self._joined(others))
+
+    def _joined(self, values: list[Value]) -> Residuals | None:
+        if len(parts := [each.residuals for each in values if each.residuals]) < len(values):
+            return None
+        return Residuals(
+            self.whole,
+            np.concatenate([np.flatnonzero(half.rows)[own.rows] for half, own in zip(self.halves, parts, strict=True)]),
+            np.concatenate([own.weights for own in parts]) / len(parts),
+            np.concatenate([own.values for own in parts]),
+            sum(own.variance for own in parts) / len(parts),
+        )
 
     def _pooled(
         self, others: list[Estimate | Unknown], own: list[Estimate | Unknown], gamma: float
@@ -96,8 +105,8 @@ class CrossFit:
 def cross_fitted(assessor: Assessor, config: Config) -> CrossFit | Unknown:
     """Fit the learner again to each half of the episodes. From then on the assessor estimates every policy's value.
 
-    An ensemble's error is mostly not the data's chance, so there one half is judged, and its ensemble serves the
-    comparators too.
+    An ensemble's error is mostly not the data's chance, so there one half is judged, and its ensemble takes the time
+    of the second refit.
     """
     whole = assessor.logs
     first = whole.folds(2) == 0
@@ -107,11 +116,11 @@ def cross_fitted(assessor: Assessor, config: Config) -> CrossFit | Unknown:
         return Unknown(
             f"Under {_FEW_EPISODES} short episodes are too few to fit networks on some and judge them on the others."
         )
-    halves = []
+    halves, judges = [], replace(whole, context=replace(whole.context, budget_share=2 * _REFIT_SHARE))
     for rows in (first,) if whole.by_ensemble else (first, ~first):
         policy, model = _refitted(~rows, assessor, config)
-        halves.append(Half(rows, whole.part(rows, model), policy))
-    assessor.logs, assessor.estimates = halves[0].logs if whole.by_ensemble else whole, True
+        halves.append(Half(rows, judges.part(rows, model or whole.model), policy))
+    assessor.estimates = True
     return CrossFit(whole, tuple(halves), _ENCODER if assessor.preprocessed.preprocessor.embedding else None)
 
 

@@ -43,23 +43,23 @@ class Basis:
     def __call__(self, data: Transitions, rows: Array, actions: Array | None = None) -> Array:
         """The features of these rows, with their own actions or others: (rows, d)."""
         actions = data.actions[rows] if actions is None else actions
-        return np.hstack([self._of_pairs(data.observations[rows], actions), self._past(data, rows, 1)])
+        return np.hstack([self.of_pairs(data.observations[rows], actions), self._past(data, rows, 1)])
 
     def expected(self, policy: Policy, data: Transitions, rows: Array, successors: bool) -> Array:
         """The mean over the policy's actions, at these rows' observations or at their successors."""
         space, observations = data.action_space, (data.next_observations if successors else data.observations)[rows]
         if space.count:
             chances = action_probabilities(policy, observations, space, _ACTION_DRAWS)[0]
-            mean: Array = np.zeros((len(rows), self._of_pairs(observations[:1], data.actions[:1]).shape[1]), np.float32)
+            mean: Array = np.zeros((len(rows), self.of_pairs(observations[:1], data.actions[:1]).shape[1]), np.float32)
             for index in np.flatnonzero(chances.any(axis=0)):
                 own = np.flatnonzero(chances[:, index])
-                mean[own] += chances[own, index, None] * self._of_pairs(
+                mean[own] += chances[own, index, None] * self.of_pairs(
                     observations[own], space.at(np.full(len(own), index))
                 )
         else:
             draws = [act(policy, observations, space) for _ in range(_CONTINUOUS_DRAWS)]
             draws = draws[:1] if np.array_equal(draws[0], draws[1]) else draws
-            mean = reduce(np.add, (self._of_pairs(observations, space.clipped(each)) for each in draws)) / len(draws)
+            mean = reduce(np.add, (self.of_pairs(observations, space.clipped(each)) for each in draws)) / len(draws)
         return np.hstack([mean, self._past(data, rows, 0 if successors else 1)])
 
     def _past(self, data: Transitions, rows: Array, lag: int) -> Array:
@@ -70,7 +70,7 @@ class Basis:
             total += own[:, None] * (data.action_space.vectors(data.actions[earlier.clip(min=0)]) - self._actions[0])
         return total * self._actions[1] * _PAST_SIZE
 
-    def _of_pairs(self, observations: Array, actions: Array) -> Array:
+    def of_pairs(self, observations: Array, actions: Array) -> Array:
         return np.concatenate(
             [self._features(observations[rows], actions[rows]) for rows in blocks(len(actions), 2048)]
         )

@@ -22,7 +22,7 @@ class Stage:
 
     def __init__(self, data: Transitions, basis: Basis, rows: Array, steps: range) -> None:
         self.rows, self.steps, self.features = rows, steps, basis(data, rows)
-        self.inverse = _ridge_inverse(features := self.features.astype(float))
+        self.inverse = ridge_inverse(features := self.features.astype(float))
         self.paid = self.inverse @ (features.T @ data.rewards[rows])
         # A fit follows its own rows, so their residuals are too small by these factors.
         self.shrinkage = np.sqrt(1 - np.einsum("ij,ij->i", features @ self.inverse, features).clip(max=0.95))
@@ -101,11 +101,11 @@ class LinearBackups(Backups):
             )
         if seen.any() and (missing := goes_on & ~seen).any():
             shown = features[seen]
-            successors[missing] = features[missing] @ (_ridge_inverse(shown) @ (shown.T @ successors[seen]))
+            successors[missing] = features[missing] @ (ridge_inverse(shown) @ (shown.T @ successors[seen]))
         return successors, stage.inverse @ (features.T @ successors)
 
 
-def _ridge_inverse(features: Array) -> Array:
+def ridge_inverse(features: Array) -> Array:
     return np.linalg.inv(features.T @ features + _RIDGE * np.eye(features.shape[1]))
 
 
