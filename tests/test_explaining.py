@@ -54,8 +54,8 @@ def test_an_estimate_that_is_not_by_episode_gives_no_segments():
     """Its difference from the logged returns would otherwise rank the segments by those returns alone."""
     data = load(pd.DataFrame({"size": np.arange(200) % 2, "action": 0, "reward": np.arange(200) % 2, "done": True}))
     ours, today = (from_influence(0.5, data, each * (data.rewards - 0.5) / 200, 0.01) for each in (0, 1))
-    assert segments(today, today, data, data.origin.schema)
-    assert "can be split" in segments(ours, today, data, data.origin.schema).reason
+    assert segments(today, lambda: today, today, data, data.origin.schema)
+    assert "can be split" in segments(ours, lambda: today, today, data, data.origin.schema).reason
 
 
 def test_the_rules_are_a_policy_with_an_estimate_and_go_with_their_run(learned, tmp_path):

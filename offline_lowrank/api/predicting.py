@@ -18,7 +18,7 @@ from offline_lowrank.files import write_files
 from offline_lowrank.policies import store
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.policies.on_frames import on_frames
-from offline_lowrank.policies.prediction import id_columns, matching_columns, predicted
+from offline_lowrank.policies.prediction import GAIN, id_columns, matching_columns, predicted
 
 __all__ = ["on_frames", "predict"]
 
@@ -59,6 +59,8 @@ def predict(
         result.insert(0, name, frame[name].array)
     if path:
         text = result.rename(columns=_without_formula)
+        if GAIN in text:  # an estimate has no more digits than these
+            text[GAIN] = text[GAIN].map(lambda gain: float(f"{gain:.4g}"))
         for name in text.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz", "timedelta"]).columns:
             text[name] = text[name].astype(object).map(_without_formula, na_action="ignore")
         write_files(path.parent, {path.name: text.to_csv(index=False).encode()})

@@ -53,9 +53,10 @@ def gain(result: RunFields, unit: str = "", logging: str = "The logging policy")
 
 
 def overview(advice: Advice) -> str:
+    thin = share(advice.unsupported) if advice.unsupported else "none"
     return (
         f"It would act differently on {share(advice.changed)} of the logged rows. "
-        f"On {share(advice.unsupported)} of them the log is too thin to support what it recommends."
+        f"On {thin} of them the log is too thin to support what it recommends."
     )
 
 

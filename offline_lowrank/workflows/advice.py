@@ -7,7 +7,7 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.schema import Column, Schema, one_column_each
 from offline_lowrank.data.trees import Tree
-from offline_lowrank.ope.assessment import Value
+from offline_lowrank.ope.assessment import Assessment, Value
 from offline_lowrank.policies.gains import feature_values
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.policies.protocol import Policy
@@ -23,6 +23,7 @@ from offline_lowrank.results.tables import (
     ThinRegion,
     TypicalAction,
 )
+from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown
 from offline_lowrank.workflows.assessor import BEHAVIOUR, Assessor
 from offline_lowrank.workflows.cross_fitting import CrossFit
@@ -39,9 +40,9 @@ _NAME = "the rules"
 
 
 def advice(
-    policy: Policy, value: Value | Unknown, assessor: Assessor, cross_fit: CrossFit | Unknown | None
+    policy: Policy, assessment: Assessment, assessor: Assessor, cross_fit: CrossFit | Unknown | None
 ) -> tuple[Advice, LearnedPolicy] | tuple[None, None]:
-    """The advice on a policy of this `value`, and its rules as a policy, if it was learned from a table."""
+    """The advice on a policy with this `assessment`, and its rules as a policy, if it was learned from a table."""
     if not isinstance(policy, LearnedPolicy) or (table := policy.table) is None:
         return None, None
     sample, recorder = RowSample(assessor.preprocessed, table.schema), assessor.recorder
@@ -69,6 +70,11 @@ def advice(
         if thin[own].mean() >= _THIN_SHARE
     ]
     today = recorder.value_of(assessor.assess(BEHAVIOUR, assessor.task.data))
+    judged = undiscounted_of(recorder.value_of(assessment))
+
+    def own_return() -> Estimate | Unknown:
+        return assessor.estimate("the learned policy", policy, assessor.unsupported(assessment)).undiscounted
+
     found = Advice(
         rows=len(sample.rows),
         changed=changed.mean(),
@@ -76,7 +82,7 @@ def advice(
         rules=tuple(sorted(described, key=lambda rule: -rule.share * rule.changed)),
         rules_agreement=1 - _moves(sample, sample.actions(assessor.on_states(simple)), ours).any(axis=1).mean(),
         rules_value=_rules_value(simple, today, sample, assessor, cross_fit),
-        segments=segments(undiscounted_of(value), undiscounted_of(today), data, table.schema),
+        segments=segments(judged, own_return, undiscounted_of(today), data, table.schema),
         thin=tuple(sorted(gaps, key=lambda gap: -gap.share * gap.unsupported)),
     )
     return found, simple

@@ -67,7 +67,7 @@ def learn_and_assess(task: Task, config: Config) -> Outcome:
     variants = tuple(_penalty_variants(assessor, config)) if assessor.exact and fit.penalty else ()
     points, best = frontier(assessor, fit, ours, comparators, config)
     policy = with_table(fit.policy, task)
-    advised, rules = advice(policy, assessor.recorder.value_of(ours), assessor, cross_fit)
+    advised, rules = advice(policy, ours, assessor, cross_fit)
     policy.reset()
     shared = assessed(assessor, config)
     result = RunFields(

@@ -1,6 +1,8 @@
 """A policy's estimated gain in each segment of the episodes, by their first rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from scipy.stats import chi2
@@ -19,33 +21,44 @@ _COLUMNS, _LEAST_EPISODES = 3, 40
 
 
 def segments(
-    ours: Estimate | Unknown, today: Estimate | Unknown, data: Transitions, schema: Schema
+    judged: Estimate | Unknown,
+    own: Callable[[], Estimate | Unknown],
+    today: Estimate | Unknown,
+    data: Transitions,
+    schema: Schema,
 ) -> tuple[Segment, ...] | Unknown:
     """Those of the few columns over which the gain differs most clearly.
 
-    The intervals allow for that choice, by the rule of Benjamini and Yekutieli (2005) for selected parameters.
+    The saved policy's `own` return says how the gain varies, but its rows flatter it. So the gains are moved to average
+    to that of the refits, as other rows `judged` them, and each interval holds both estimates' intervals. Its level
+    allows for the choice of columns, by the rule of Benjamini and Yekutieli (2005).
     """
+    if isinstance(refitted := _by_episode(judged, today), Unknown):
+        return refitted
+    if isinstance(saved := _by_episode(own(), today), Unknown):
+        return saved
+    if not (columns := list(partitions(schema, data.observations[data.episode_starts()], _LEAST_EPISODES))):
+        return Unknown(f"No column splits the episodes into segments of {_LEAST_EPISODES} or more.")
+    shown = sorted(columns, key=lambda parts: _chance_if_alike([_within(saved, part[1]) for part in parts]))[:_COLUMNS]
+    level, found = 1 - (1 - LEVEL) * len(shown) / len(columns), []
+    for condition, members in chain(*shown):
+        both = _within(saved, members), _within(refitted, members)
+        gain = both[0].mean + refitted.mean - saved.mean
+        ends = [gain, *(end for each in both for end in each.interval(level) or ())]
+        found.append(Segment(where=(condition,), share=members.mean(), gain=gain, gain_interval=(min(ends), max(ends))))
+    return tuple(found)
+
+
+def _by_episode(ours: Estimate | Unknown, today: Estimate | Unknown) -> Paired | Unknown:
+    """The gain, if each episode has its own estimate of it."""
     if isinstance(gain := difference(ours, today), Unknown):
         return gain
     if gain.interval() is None:
         return Unknown("The gain as a whole has no interval.")
     by_episode = isinstance(ours, Paired) and ours.influence is not None and ours.influence.any()
-    if not (by_episode and isinstance(gain, Paired)) or gain.influence is None:
-        return Unknown("Only an estimate by least squares or importance weights can be split among the episodes.")
-    columns = [
-        [(condition, own.mean(), _within(gain, own)) for condition, own in parts]
-        for parts in partitions(schema, data.observations[data.episode_starts()], _LEAST_EPISODES)
-    ]
-    if not columns:
-        return Unknown(f"No column splits the episodes into segments of {_LEAST_EPISODES} or more.")
-    shown = sorted(columns, key=lambda parts: _chance_if_alike([part[2] for part in parts]))[:_COLUMNS]
-    level = 1 - (1 - LEVEL) * len(shown) / len(columns)
-    return tuple(
-        Segment(where=(condition,), share=share, gain=own.mean, gain_interval=ends)
-        for parts in shown
-        for condition, share, own in parts
-        if (ends := own.interval(level))
-    )
+    if by_episode and isinstance(gain, Paired) and gain.influence is not None:
+        return gain
+    return Unknown("Only an estimate by least squares or importance weights can be split among the episodes.")
 
 
 def _within(gain: Paired, own: Array) -> Paired:
