@@ -1,4 +1,4 @@
-"""Measure the figures in docs/environments.md: the stand-ins against D4RL, and uniform actions in MuJoCo's tasks.
+"""Measure the figures in the manual: the stand-ins against D4RL, and uniform actions in MuJoCo's tasks.
 
 Usage: python evaluation/check_stand_ins.py FOLDER, where FOLDER holds D4RL's antmaze and kitchen-complete files.
 """

@@ -33,6 +33,11 @@ def test_a_page_s_examples_run_in_order(page, cli, tmp_path):
                     assert status == 0, (words, err)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_every_option_is_in_the_manual_and_every_link_leads_somewhere():
     manual = " ".join(page.read_text() for page in PAGES)
     options = {
@@ -40,8 +45,9 @@ def test_every_option_is_in_the_manual_and_every_link_leads_somewhere():
     }
     assert {option for option in options if not re.search(rf"{option}\b", manual)} == set()
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
+            assert (linked := page.parent / target if target else page).exists(), (page.name, target)
+            assert not anchor or anchor in anchors(linked), (page.name, target, anchor)
 
 
 def test_the_python_reference_is_current():
