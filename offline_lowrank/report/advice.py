@@ -100,7 +100,7 @@ def of_the_rules(result: RunFields) -> str:
     verdict = {"better": "better than today's", "worse": "worse than today's", "unknown": "not known to be better"}
     return (
         f"{opening} Used instead, they change the return by {number(change)} ({sure}), so they are "
-        f"{verdict[value.improvement_verdict]}."
+        f"{verdict[value.improvement_verdict]}.{costs.of_the_rules(result, value)}"
     )
 
 

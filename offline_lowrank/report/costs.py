@@ -3,6 +3,7 @@
 from offline_lowrank.report.formatting import number
 from offline_lowrank.report.phrases import with_interval
 from offline_lowrank.results.kinds import RunFields
+from offline_lowrank.results.values import Returns
 from offline_lowrank.unknown import Unknown
 
 
@@ -21,6 +22,14 @@ def shortfall(result: RunFields) -> str:
         if own.mean_cost_interval and own.mean_cost_interval[0] > budget.limit:
             return f" {who} costs more than the budget."
     return ""
+
+
+def of_the_rules(result: RunFields, rules: Returns) -> str:
+    """A sentence to follow another. Rules imitate the policy, and so need not keep to its budget."""
+    if not isinstance(cost := rules.mean_cost, float):
+        return ""
+    over = ", which is over the budget" if result.budget and cost > result.budget.limit else ""
+    return f" Their {name(result)} comes to {with_interval(rules, 'mean_cost')}{over}."
 
 
 def sentences(result: RunFields) -> list[str]:
