@@ -40,11 +40,11 @@ class Estimate:
         return Estimate(self.mean - other.mean, variance, variance**2 / share if share else np.inf)
 
 
-def weighted_share(marked: Array, weights: Array, episodes: Array | None) -> tuple[float, float]:
-    """The share of the weight on the marked rows, and its standard error over episodes. Without those it is exact."""
-    share = min(float(weights @ marked / weights.sum()), 1.0)
-    influence = 0 if episodes is None else np.bincount(episodes, weights * (marked - share)) / weights.sum()
-    return share, float(np.linalg.norm(influence))
+def weighted_mean(values: Array, weights: Array, episodes: Array | None) -> Estimate:
+    """With its error over the `episodes` that the rows are in. Without those it is exact."""
+    mean = float(np.average(values, weights=weights))
+    influence = 0 if episodes is None else np.bincount(episodes, weights * (values - mean)) / weights.sum()
+    return Estimate(mean, float(np.sum(np.square(influence))))
 
 
 def share_interval(count: float, trials: int, level: float = LEVEL) -> tuple[float, float]:

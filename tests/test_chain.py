@@ -180,7 +180,7 @@ def test_the_chain_s_moment_counts_the_rows_in_each_latent_and_it_reopens_from_t
     model, pairs = fitted.selection.model, (data.observations[::20], data.actions[::20])
     assert np.array_equal(fitted.moment(), np.diag(np.bincount(model.graph.latents(data.observations))))
     assert again.reused and again.selection.model.graph.steps == model.graph.steps
-    assert np.array_equal(again.selection.model.coverage_features(*pairs), model.coverage_features(*pairs))
+    assert np.array_equal(again.selection.model.features(*pairs), model.features(*pairs))
 
 
 def test_a_numeric_alpha_weights_the_penalty_on_crossings():

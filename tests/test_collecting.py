@@ -53,7 +53,7 @@ def test_the_design_beats_more_of_the_log_threefold_and_the_advised_episodes_cov
     assert before["condition_number"] - after[0] > 3 * abs(before["condition_number"] - after[1])
     assert after[0] < 1.1 / 0.1  # which new rows alone would give, if they matched its occupancy
     advised = before["collect"]["episodes"]
-    assert [judged(mdp.sample(best, round(advised * times), rng))["covered"] is True for times in (0.5, 1.5)] == [0, 1]
+    assert [judged(mdp.sample(best, round(advised * times), rng))["covered"] is True for times in (0.25, 1)] == [0, 1]
 
 
 @pytest.mark.slow

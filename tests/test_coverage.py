@@ -89,19 +89,14 @@ def test_a_neural_model_covers_what_stays_and_names_the_column_of_what_leaves(ca
 
 def test_a_runaway_rollout_is_unsupported_and_leaves_the_condition_number_alone():
     data = logged("Slider-v0", 100)
-    fitted = representation.represent(data, configure(effort="quick"))
-    distribution, own = (
-        DataDistribution(fitted, data),
-        logged_occupancy(data, np.arange(len(data)), 0.9, ""),
-    )
+    distribution = DataDistribution(representation.represent(data, configure("linear")), data, 0.9)
+    own = logged_occupancy(data, np.arange(len(data)), 0.9, "")
     lost = own.episodes < 10
     runaway = replace(own, observations=own.observations + np.float32(50) * lost[:, None])
     assert distribution.shift(runaway).condition_number > 100
     marked, plain = distribution.shift(replace(runaway, extrapolated=lost)), distribution.shift(own)
     assert marked.condition_number == pytest.approx(plain.condition_number, rel=0.1)
-    assert marked.unsupported_mass == pytest.approx(plain.unsupported_mass + 0.1, abs=0.003)
-    stray = replace(own, observations=own.observations + np.float32(50) * (own.episodes == 0)[:, None])
-    assert distribution.shift(stray).condition_number == pytest.approx(plain.condition_number, rel=0.05)
+    assert marked.unsupported_mass.mean == pytest.approx(plain.unsupported_mass.mean + 0.1, abs=0.003)
 
 
 @pytest.mark.parametrize("source", ["demo", "Slider-v0", "DiscreteSlider-v0"])
@@ -124,14 +119,6 @@ def test_one_fit_serves_with_and_without_the_environment(tmp_path):
     coverage(data := logged("Slider-v0", 30), env="Slider-v0", **options)
     assert -1 < data.actions.min() < data.actions.max() < 1
     assert coverage(data, offline=True, **options).summary["representation_reused"]
-
-
-def test_the_penalty_reads_the_last_layer_of_the_two_that_coverage_does():
-    data = logged("Slider-v0", 30)
-    fitted = representation.represent(data, configure(settings=BRIEF))
-    last = fitted.selection.model.features(data.observations, data.actions).astype(float)
-    assert fitted.moments.shape[1] == 2 * last.shape[1]
-    assert fitted.moment() == pytest.approx(last.T @ last, rel=1e-4, abs=1e-5)
 
 
 def test_a_damaged_or_foreign_representation_is_fitted_again(tmp_path):

@@ -14,6 +14,7 @@ from offline_lowrank.api.task import resolve_task
 from offline_lowrank.envs.finite import KnownTask
 from offline_lowrank.envs.known import block_mdp
 from offline_lowrank.report import words
+from offline_lowrank.report.short_tables import short_table
 from offline_lowrank.results.reading import parse_result
 from offline_lowrank.workflows.run import learn_and_assess
 
@@ -35,7 +36,9 @@ def test_a_seldom_logged_arm_is_pulled_as_often_as_the_limit_allows():
     assert (best["role"], best["covered"]) == ("searched", True)
     assert best["suboptimality"] == pytest.approx(limit / 50 - 1, abs=0.02)
     assert words.headline(parse_result(result)).endswith("The data does not cover the learned policy.")
-    assert "lower bound" in " ".join(words.verdict(parse_result(result)))
+    assert "goes beyond the policies that the data is known to cover" in " ".join(words.verdict(parse_result(result)))
+    own, covered = short_table(parse_result(result))[-2:]
+    assert (own[:4:2], covered[:4:2]) == (["learned policy", "no"], [f"best covered: {best['name']}", "yes"])
 
 
 def exact_frontier(mdp, shares, level):
@@ -90,8 +93,7 @@ def test_a_looser_rung_goes_further_from_the_data_than_a_tighter_one():
     def timid(place, rng):
         return np.float32(-0.3 * place + rng.normal(0, 0.25, 1)).clip(-1, 1)
 
-    settings = LIGHT | {"coverage": {"frontier_rungs": 5}}
-    result = run(logged("Slider-v0", 300, timid), env="Slider-v0", settings=settings).summary
+    result = run(logged("Slider-v0", 300, timid), env="Slider-v0", settings=LIGHT).summary
     rungs = {point["name"]: point for point in searched(result)}
     others = [row["name"] for row in result["plan"]["candidates"] if not row["chosen"]]
     assert (result["frontier"]["search"], set(rungs)) == ("ladder", set(others))

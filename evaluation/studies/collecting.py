@@ -9,20 +9,21 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from studies.common import Findings
+from studies.common import Findings, resumed
 from studies.finite_coverage import partly_covered, policy_of
+from studies.known_condition import System
 
 import offline_lowrank
 from offline_lowrank import Transitions
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.origin import EnvSpec
-from offline_lowrank.data.transitions import joined, some_rows
+from offline_lowrank.data.transitions import joined
 from offline_lowrank.envs.demo import demo_task
 from offline_lowrank.envs.finite import FiniteMDP
 from offline_lowrank.envs.known import block_mdp
 from offline_lowrank.envs.simulator import open_simulator
 
-SEEDS = 3
+SEEDS = 2
 
 
 class Case(NamedTuple):
@@ -69,6 +70,16 @@ def pendulum_case(seed: int) -> Case:
     return Case("pendulum", 100, partial(episodes, -0.1, 0.7), partial(episodes, 0.1, 0.3), step, {"effort": "quick"})
 
 
+def linear_case(seed: int) -> Case:
+    """The other policy's actions are shifted by three of the log's deviations."""
+    system = System("linear, 4 states", seed)
+
+    def step(states: Array, actions: Array) -> tuple[Array, Array, Array]:
+        return -np.square(states).sum(axis=1), system.step(states, actions), np.zeros(len(states), bool)
+
+    return Case("linear", 200, system.episodes, partial(system.episodes, shift=3), step, {"effort": "quick"})
+
+
 def cases(seed: int) -> Iterator[Case]:
     rng = np.random.default_rng(seed)
     yield finite_case("rare action", partly_covered(rng), policy_of(rng, 5, 0.005), policy_of(rng, 2, 0.5), 1000, seed)
@@ -83,6 +94,7 @@ def cases(seed: int) -> Iterator[Case]:
     best = block.best_policy()
     yield finite_case("seldom the best", block, 0.01 * best + 0.33 * (1 - best), best, 1000, seed, model="tabular")
     yield pendulum_case(seed)
+    yield linear_case(seed)
 
 
 def designed(case: Case, data: Transitions, collect: dict[str, Any]) -> Transitions:
@@ -96,44 +108,42 @@ def designed(case: Case, data: Transitions, collect: dict[str, Any]) -> Transiti
     return Transitions(observations, actions, rewards, successors, terminals, ~terminals)
 
 
+def _followed(case: Case, seed: int, options: Namespace) -> list[dict[str, Any]]:
+    """No row if the policy gets no advice."""
+    data, policy = case.log(case.episodes), case.own(min(case.episodes, 1000))
+
+    def judged(*more: Transitions) -> dict[str, Any]:
+        report = offline_lowrank.coverage(
+            joined([data, *more]), [policy], seed=seed, cache=options.cache, **case.options
+        )
+        return report.summary["comparators"][-1]
+
+    if not (collect := (before := judged()).get("collect")):
+        return []
+    row = {"task": case.name, "seed": seed, "failed": [test["test"] for test in before["failed_tests"]]}
+    row |= {"advised_episodes": (advised := collect["episodes"]), "Ĉ, before": before["condition_number"]}
+    row["Ĉ, after the design"] = judged(designed(case, data, collect))["condition_number"]
+    for label, count in (("those", advised), ("a quarter", max(round(advised / 4), 1))):
+        row[f"covered after {label}"] = judged(case.own(count))["covered"] is True
+    return [row]
+
+
 def collection(options: Namespace, axes: Axes) -> Findings:
-    """An uncovered policy's Ĉ after a tenth more rows from each source, and its verdict after the advised episodes."""
-    rows = []
-    for seed in range(options.seed, options.seed + SEEDS):
-        for case in cases(seed):
-            data, policy = case.log(case.episodes), case.own(min(case.episodes, 1000))
-
-            def judged(*more: Transitions, case: Case = case, parts: tuple = (data, policy, seed)) -> dict[str, Any]:
-                report = offline_lowrank.coverage(
-                    joined([parts[0], *more]), [parts[1]], seed=parts[2], cache=options.cache, **case.options
-                )
-                return report.summary["comparators"][-1]
-
-            if "collect" not in (before := judged()):
-                continue
-            tenth, advised = np.arange(before["collect"]["rows"]), before["collect"]["episodes"]
-            after = {
-                "design": judged(designed(case, data, before["collect"])),
-                "logging policy": judged(some_rows(case.log(case.episodes // 3), tenth)),
-                "its own episodes": judged(some_rows(case.own(case.episodes // 3), tenth)),
-            }
-            row = {"task": case.name, "seed": seed, "failed": [test["test"] for test in before["failed_tests"]]}
-            for key, label in (("condition_number", "Ĉ"), ("unsupported_mass", "unsupported")):
-                row |= {f"{label}, {source}": each[key] for source, each in ({"before": before} | after).items()}
-            row["advised_episodes"] = advised
-            for label, count in (("a third", max(advised // 3, 1)), ("those", advised), ("twice", 2 * advised)):
-                row[f"covered after {label}"] = judged(case.own(count))["covered"] is True
-            rows.append(row)
+    """An uncovered policy's verdict after the advised episodes and a quarter of them, and its Ĉ after the design."""
+    rows = [
+        row
+        for seed in range(options.seed, options.seed + SEEDS)
+        for case in cases(seed)
+        for row in resumed(options, ("collection", case.name, seed), partial(_followed, case, seed, options))
+    ]
     table = pd.DataFrame(rows)
     means = table.drop(columns=["seed", "failed"]).groupby("task", sort=False).mean()
     means.filter(like="Ĉ").plot.barh(ax=axes, logx=True, xlabel="Ĉ")
     over = table[["condition_number" in failed for failed in table.failed]]
-    drops = {source: 1 - over[f"Ĉ, {source}"] / over["Ĉ, before"] for source in after}
-    summary = {
+    return {
         "cases": len(table),
+        "covered": table.filter(like="covered after").sum().to_dict(),
         "cases_over_the_limit_on_Ĉ": len(over),
-        "mean_share_of_Ĉ_removed": {source: each.mean() for source, each in drops.items()},
-        "of_those_with_three_times_the_drop": (drops["design"] >= 3 * drops["logging policy"].abs()).mean(),
-        "share_covered": table.filter(like="covered after").mean().to_dict(),
-    }
-    return summary | {"by_task": means.to_dict("index")}, rows
+        "mean_share_of_Ĉ_removed_by_the_design": (1 - over["Ĉ, after the design"] / over["Ĉ, before"]).mean(),
+        "by_task": means.to_dict("index"),
+    }, rows

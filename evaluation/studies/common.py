@@ -1,5 +1,9 @@
 """What the studies share. A study takes the options and axes to draw on, and gives a summary and its rows."""
 
+import hashlib
+import json
+from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -7,13 +11,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from offline_lowrank import Transitions
+from offline_lowrank import Transitions, release
 from offline_lowrank.algorithms.protocol import Fit
 from offline_lowrank.algorithms.rep_lcb import RepLCB
 from offline_lowrank.api.config import configure
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.horizon import default_gamma
 from offline_lowrank.envs.finite import FiniteMDP
+from offline_lowrank.files import json_bytes, write_files
 from offline_lowrank.statistics import sample_mean
 
 RESULTS = Path(__file__).parents[1] / "results"
@@ -27,6 +32,16 @@ def learned(data: Transitions, mdp: FiniteMDP, seed: int, **options: Any) -> tup
     """REP-LCB's policy as a table, the fit, and the discount it chose."""
     fit = RepLCB().fit(data, gamma := default_gamma(data), configure(seed=seed, **options))
     return np.eye(mdp.rewards.shape[1])[fit.policy(np.arange(len(mdp.start)))], fit, gamma
+
+
+def resumed(options: Namespace, case: tuple, measure: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """The rows of one case of a study. `--cache` keeps them, so a study that was stopped goes on from there."""
+    if not options.cache:
+        return measure()
+    key = hashlib.sha256(repr((case, options.seed, release.IMPORTED_DIGEST)).encode()).hexdigest()
+    if not (path := options.cache / f"study-{key[:16]}.json").exists():
+        write_files(options.cache, {path.name: json_bytes({"format_version": 1, "rows": measure()})})
+    return json.loads(path.read_text())["rows"]
 
 
 def mean_and_interval(values: Any) -> dict[str, Any]:

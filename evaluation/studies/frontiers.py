@@ -1,15 +1,16 @@
 """The frontier that a run reports, against the exact one."""
 
-import time
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from scipy.optimize import linprog
-from studies.common import Findings
+from studies.common import Findings, resumed
 from studies.finite_coverage import partly_covered, policy_of
 
 from offline_lowrank import Transitions, collect, run
@@ -152,18 +153,22 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
     return summary, rows
 
 
+def _on_pendulum(seed: int, options: Namespace) -> list[dict[str, Any]]:
+    data = collect("Pendulum-v1", ["uniform"], episodes=500, seed=seed)
+    result = run(data, seed=seed, cache=options.cache).summary
+    return [
+        {key: point[key] for key in ("name", "condition_number", "covered", "mean_return")}
+        | {"best_covered": point["name"] == result["best_covered"]["name"]}
+        for point in result["frontier"]["points"]
+    ]
+
+
 def network_frontier(options: Namespace, axes: Axes) -> Findings:
-    """What the default ladder finds on 100,000 steps of random Pendulum, and the CPU time that it adds to a run."""
-    rows, added = [], []
-    for seed in (options.seed, options.seed + 1):
-        data, ends = collect("Pendulum-v1", ["uniform"], episodes=500, seed=seed), {}
-        started = time.process_time()
-        result = run(data, seed=seed, progress=lambda stage, *_, ends=ends: ends.update({stage: time.process_time()}))
-        before = ends["Running uniform actions"]  # the last stage before the search
-        added.append((time.process_time() - before) / (before - started))
-        points = pd.DataFrame(result.summary["frontier"]["points"])
-        axes.plot(points.condition_number, points.discounted_return, "o", label=f"seed {seed}")
-        rows += points[["name", "condition_number", "covered", "mean_return"]].assign(seed=seed).to_dict("records")
-    axes.set(xscale="log", xlabel="Ĉ", ylabel="discounted return")
-    axes.legend(frameon=False)
-    return {"share_of_cpu_time_added": added}, rows
+    """The learner's candidates on 100,000 steps of random Pendulum, and the best covered policy among them."""
+    rows = resumed(options, ("network frontier",), partial(_on_pendulum, options.seed, options))
+    points = pd.DataFrame(rows).set_index("name")
+    ours, logged = points.mean_return[["learned policy", "behaviour"]]
+    best = points[points.best_covered].iloc[0]
+    axes.plot(points.condition_number, points.mean_return, "o")
+    axes.set(xscale="log", xlabel="Ĉ", ylabel="return")
+    return {"best_covered": best.name, "share_of_the_way_to_the_log": (ours - best.mean_return) / (ours - logged)}, rows

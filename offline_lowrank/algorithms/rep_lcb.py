@@ -8,7 +8,7 @@ from offline_lowrank.algorithms.protocol import Config, Fit, Learner
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
-from offline_lowrank.models.gaussian import RandomFeatures
+from offline_lowrank.models.gaussian import Gaussian, RandomFeatures
 from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.planning.registry import planner_for
 
@@ -27,6 +27,8 @@ class RepLCB(Learner):
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit:
         if config.model is None and suits_kernel(data):
             return KernelLCB().fit(data, gamma, config)
+        if config.model and not config.model.plans(data):  # its features then serve coverage and the estimates alone
+            return replace(self.fit(data, gamma, replace(config, model=config.settings(Gaussian))), representation=None)
         config = replace(config, report=config.report.start())
 
         # 1. (μ̂, φ̂) maximise the mean of ln μ(s′)ᵀφ(s, a) over the model class.

@@ -20,7 +20,7 @@ from offline_lowrank.data.sources.roles import Columns
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.chain_model import ChainModel
 from offline_lowrank.models.finite import FiniteModel
-from offline_lowrank.models.linear import Linear, LinearModel
+from offline_lowrank.models.linear import LinearModel
 from offline_lowrank.models.representation import Representation as Fitted
 from offline_lowrank.planning.registry import planner_for
 from offline_lowrank.settings import Settings
@@ -43,14 +43,11 @@ def represent(
 ) -> Representation:
     """Steps 1 and 2 of REP-LCB: fit φ̂, and sum its second moments over the data. The arguments are `run`'s.
 
-    A `model` that is a function of features may have continuous actions here, since nothing is planned.
     `auto` never takes the `chain` here, since its features do not depend on the action.
     """
     config = config_of(Options.among(locals()))
     data = names.dataset(dataset, columns, download, progress)[0]
-    own_features = isinstance(config.model, Linear) and not config.model.takes_states
-    if not (own_features and data.action_space.has_codec and len(data) > 1):
-        check_learnable(data, config)
+    check_learnable(data, config)
     return fitted_representation(data, config)
 
 

@@ -15,11 +15,11 @@ from offline_lowrank.concentrability.settings import MASS_MARGIN
 from offline_lowrank.concentrability.shift import DataDistribution, Shift
 from offline_lowrank.concentrability.verdict import Coverage
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.results.coverage import Step
 
 _BUDGET = 0.1  # of the logged rows
 _POINTS, _DIRECTIONS, _CANDIDATES, _SAMPLE = 40, 64, 1000, 8000
+_SPARE = 1.5  # times the episodes that would just do, since the features and the floor move with the new rows
 _DETAILED = 5
 """So many of the steps also get their unusual columns."""
 
@@ -44,19 +44,31 @@ def remedy(coverage: Coverage, shift: Shift, occupancy: Occupancy) -> Remedy:
     """What to collect for a policy that is not covered."""
     distribution, length = coverage.distribution, float(_visits(occupancy, coverage).sum())
     discounted = occupancy.weights.sum() / occupancy.weights[occupancy.steps == 0].sum()
-    if distribution.places and shift.unlogged_routes > MASS_MARGIN:
+    if distribution.places and shift.unlogged_routes.mean > MASS_MARGIN:
         occupancy = _off_the_routes(occupancy, distribution.places)
-    occupancy = _vouched_for(occupancy)
-    occupancy = occupancy if distribution.support.exact else occupancy.thinned(_SAMPLE)
+    occupancy = occupancy if distribution.finite else occupancy.trusted().thinned(_SAMPLE)
     pairs = _distinct(occupancy, _visits(occupancy, coverage), length, distribution)
     observations, actions = occupancy.observations[pairs.rows], occupancy.actions[pairs.rows]
-    unlogged = distribution.support.beyond(observations, actions) if distribution.support.exact else None
+    unlogged = distribution.unlogged(observations, actions)
     features, target = _coordinates(distribution, observations, actions, pairs.weights, unlogged)
 
-    episodes = _episodes_to_lower(coverage, target, features, pairs.visits)
-    if any(test.test != "condition_number" or test.value is None for test in coverage.failed_tests(shift)):
-        episodes = max(episodes, _episodes_to_reach(coverage, pairs, unlogged, length / discounted))
-    return Remedy(_rounded_up(episodes), length, _steps(distribution.data, occupancy, pairs, features, target))
+    def to_dilute(ratio: float, limit: float) -> float:
+        """New rows with a share p of the log bring a ratio of r down to 1 / (p + (1 − p) / r)."""
+        share = min((1 / limit - 1 / ratio) / (1 - 1 / ratio), 0.8) if ratio > limit else 0
+        return len(distribution.data) * share / (1 - share) / length
+
+    needs = [
+        _episodes_to_lower(coverage, target, features, pairs.visits),
+        to_dilute(shift.error_ratio.mean, coverage.error_limit),
+    ]
+    if any(
+        test.test not in ("condition_number", "error_ratio") or not test.value for test in coverage.failed_tests(shift)
+    ):
+        needs.append(_episodes_to_reach(pairs, unlogged, max(shift.unsupported_mass.mean, shift.unlogged_routes.mean)))
+        # Each pair that was never logged is a direction of its own, where the discount may favour a first step.
+        needs.append(to_dilute(math.inf, coverage.condition_limit * discounted / length) * unlogged.any())
+    steps = _steps(distribution.data, occupancy, pairs, features, target)
+    return Remedy(_rounded_up(_SPARE * max(needs)), length, steps)
 
 
 def _steps(
@@ -88,22 +100,10 @@ def _off_the_routes(occupancy: Occupancy, places: LoggedPlaces) -> Occupancy:
     return replace(occupancy, weights=occupancy.weights + unlogged * occupancy.weights.sum() / unlogged.sum())
 
 
-def _vouched_for(occupancy: Occupancy) -> Occupancy:
-    """A model makes up what follows a rollout's step out of the data, so that step takes the weight of the rest."""
-    if occupancy.extrapolated is None or occupancy.episodes is None:
-        return occupancy
-    rows = np.flatnonzero(occupancy.extrapolated)
-    rows = rows[np.argsort(occupancy.steps[rows], kind="stable")]
-    _, first, rollout = np.unique(occupancy.episodes[rows], return_index=True, return_inverse=True)
-    weights = occupancy.weights * ~occupancy.extrapolated
-    weights[rows[first]] = np.bincount(rollout, occupancy.weights[rows])
-    return replace(occupancy, weights=weights)
-
-
 def _distinct(occupancy: Occupancy, visits: Array, length: float, distribution: DataDistribution) -> _Pairs:
     """Observations that a finite model decodes to one latent are one state."""
-    model, states = distribution.model, occupancy.observations
-    if isinstance(model, FiniteModel) and model.pairs.codebook:
+    model, states = distribution.finite, occupancy.observations
+    if model and model.pairs.codebook:
         states = model.pairs.index(states)
     _, rows, pair = np.unique(np.column_stack([states, occupancy.actions]), True, True, axis=0)
     weights, visits = (np.bincount(pair.ravel(), each / each.sum()) for each in (occupancy.weights, visits))
@@ -111,18 +111,16 @@ def _distinct(occupancy: Occupancy, visits: Array, length: float, distribution: 
 
 
 def _coordinates(
-    distribution: DataDistribution, observations: Array, actions: Array, weights: Array, unlogged: Array | None
+    distribution: DataDistribution, observations: Array, actions: Array, weights: Array, unlogged: Array
 ) -> tuple[Array, Array]:
     """The pairs' features along the policy's worst directions, as `design` takes them, and its moment along those.
 
     A finite pair that was never logged has a direction of its own, in which the data counts as a single row.
     """
-    model, rows = distribution.model, len(distribution.data)
+    model, rows = distribution.reduced, len(distribution.data)
     moment = model.moment(observations, actions, weights)
     ratios, directions = condition.worst_directions(moment, distribution.moment, distribution.ridge, _DIRECTIONS)
     features, target = model.projections(observations, actions, directions) / rows**0.5, ratios.clip(min=0) / rows
-    if unlogged is None:
-        return features, target
     new = np.flatnonzero(unlogged)[np.argsort(-weights[unlogged], kind="stable")[:_POINTS]]
     return np.hstack([features, np.arange(len(weights))[:, None] == new]), np.append(target, weights[new])
 
@@ -140,20 +138,19 @@ def _episodes_to_lower(coverage: Coverage, target: Array, features: Array, visit
     return float(tried[low])
 
 
-def _episodes_to_reach(coverage: Coverage, pairs: _Pairs, unlogged: Array | None, favoured: float) -> float:
-    """The episodes that bring what lies outside the data into it.
+def _episodes_to_reach(pairs: _Pairs, unlogged: Array, outside: float) -> float:
+    """The episodes that bring the share of a policy that is `outside` the data into it.
 
     An `unlogged` pair is still missing after n episodes with chance exp(−n · visits). Where pairs cannot be listed, a
-    new episode goes beyond n earlier ones with chance about 1/n. Either way the new ground is a direction of its own.
-    Its Ĉ is at most `favoured`, by which the discount favours a first step, over the new rows' share of the log.
+    new episode goes beyond n earlier ones with chance about 1/n.
     """
     tried = np.geomspace(1, 1e7, 141)
-    missing = 1 / tried
-    if unlogged is not None and unlogged.any():
-        missing = np.exp(-tried[:, None] * pairs.visits[unlogged]) @ pairs.weights[unlogged]
-    share = min(favoured / coverage.condition_limit, 0.8)
-    rows = len(coverage.distribution.data) * share / (1 - share)
-    return max(rows / pairs.visits.sum(), tried[np.argmax(missing <= max(MASS_MARGIN, missing[-1]))])
+    missing = (
+        np.exp(-tried[:, None] * pairs.visits[unlogged]) @ pairs.weights[unlogged]
+        if unlogged.any()
+        else outside / tried
+    )
+    return float(tried[np.argmax(missing <= max(MASS_MARGIN, missing[-1]))])
 
 
 def _rounded_up(count: float) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.concentrability import condition
 from offline_lowrank.concentrability.occupancy import Occupancy, logged_occupancy
-from offline_lowrank.concentrability.shift import TOO_FEW_EPISODES, DataDistribution, Shift, by_ridge
+from offline_lowrank.concentrability.shift import TOO_FEW_EPISODES, DataDistribution, Shift
 from offline_lowrank.statistics import Estimate
 
 _ROWS = 60_000
@@ -24,35 +24,38 @@ class Floor:
 
 def floor_of(distribution: DataDistribution, gamma: float, horizon: int) -> Floor:
     """The floor, whose Ĉ is the geometric mean of the folds'. A small log's folds are pooled, lest they inflate it."""
-    data, model = distribution.data, distribution.model
+    data, finite = distribution.data, distribution.finite
     rows = np.flatnonzero(data.steps() < horizon)
     own = logged_occupancy(data, rows, gamma, "held-out data")
-    if not distribution.support.exact:
+    if not finite:
         rows, own = rows[own.thinning(_ROWS)[0]], own.thinned(_ROWS)
-    outside, folds = distribution.outside_other_folds(rows), distribution.folds[rows]
-    shift = distribution.shift(own, outside)
+    outside, folds = distribution.support.outside_other_folds(rows), distribution.folds[rows]
+    shift = distribution.shift(replace(own, successors=None), outside)
 
-    counted = own.weights * ~(
-        distribution.support.outside_other_folds(rows) if distribution.support.exact else np.False_
-    )
-    targets, sizes = model.grouped_moments(own.observations, own.actions, folds, counted), np.bincount(folds, counted)
-    present = np.flatnonzero(sizes > 0)
+    counted = own.weights * ~outside if finite else own.weights
+    targets = distribution.reduced.grouped_moments(own.observations, own.actions, folds, counted)
+    present = np.flatnonzero((sizes := np.bincount(folds, counted)) > 0)
     pools = present % np.clip(len(data) // _POOL_ROWS if distribution.resampled else 1, 1, len(sizes))
-    number, details = np.inf, shift.details.replace(condition_number_interval=TOO_FEW_EPISODES)
+    number, ends = np.inf, None
     if len(present):
-        whitened = [
-            np.stack([condition.whitened(targets[fold], distribution.rests[fold], ridge) for fold in present])
-            for ridge in distribution.ridges
-        ]
-        numbers = [_pooled(moments, sizes[present], pools) for moments in whitened]
-        number = numbers[index := distribution.ridges.index(distribution.ridge)]
-        details = details.replace(condition_number_by_ridge=by_ridge(distribution.ridges, numbers))
-        if distribution.resampled and len(present) > 1:
-            ends = _interval(number, whitened[index], sizes[present], pools)
-            details = details.replace(condition_number_interval=ends)
-    new_actions = _mass_from_first(distribution.logged_actions.outside_other_folds(rows), own)
-    shift = replace(shift, condition_number=number, least_condition_number=number, unlogged_action_mass=new_actions)
-    return Floor(replace(shift, details=details), _mass_from_first(outside, own))
+        moments = np.stack(
+            [condition.whitened(targets[at], distribution.rests[at], distribution.ridge) for at in present]
+        )
+        number = _pooled(moments, sizes[present], pools)
+        ends = (
+            _interval(number, moments, sizes[present], pools) if distribution.resampled and len(present) > 1 else None
+        )
+    one = shift.details.error_ratio and 1.0  # by definition
+    details = shift.details.replace(
+        condition_number_interval=ends or TOO_FEW_EPISODES,
+        condition_number_by_ridge=None,
+        error_ratio=one,
+        measured_error_ratio=one,
+    )
+    shift = replace(
+        shift, condition_number=number, least_condition_number=number, error_ratio=Estimate(1.0, 0.0), details=details
+    )
+    return Floor(shift, _mass_from_first(outside, own))
 
 
 def _pooled(moments: Array, sizes: Array, pools: Array) -> float:

@@ -17,7 +17,8 @@ SPANS = np.unique(np.append(0, np.round(2 ** np.arange(0, 30, 0.5)))).astype(int
 class Occupancy:
     """A policy's weighted steps. `episodes` numbers the independent samples, and is None where the weights are exact.
 
-    `extrapolated` marks pairs that a model reached at or after one far outside the data, and so cannot vouch for.
+    Real steps have `successors`, which count where the episode `goes_on` to a known one. A simulator's steps are
+    `extrapolated` once a rollout has gone where it can no longer be trusted.
     """
 
     observations: Array
@@ -26,7 +27,13 @@ class Occupancy:
     steps: Array
     route: str
     episodes: Array | None = None
+    successors: Array | None = None
+    goes_on: Array | None = None
     extrapolated: Array | None = None
+
+    def trusted(self) -> "Occupancy":
+        """With no weight on what was extrapolated."""
+        return self if self.extrapolated is None else replace(self, weights=self.weights * ~self.extrapolated)
 
     def thinning(self, count: int) -> tuple[Array, Array]:
         """About `count` pairs at most, kept in proportion to their weights, and new weights that keep every mean."""
@@ -48,7 +55,8 @@ def logged_occupancy(data: Transitions, rows: Array, gamma: float, route: str) -
     """Live steps weighted by γᵗ."""
     steps = data.steps()[rows]
     weights = gamma ** steps.astype(float)
-    return Occupancy(data.observations[rows], data.actions[rows], weights, steps, route, data.episode_ids[rows])
+    real = data.episode_ids[rows], data.next_observations[rows], data.next_known[rows] & ~data.terminals[rows]
+    return Occupancy(data.observations[rows], data.actions[rows], weights, steps, route, *real)
 
 
 def exact_occupancy(visits: Iterable[Array], states: Array, actions: Array, route: str) -> Occupancy:

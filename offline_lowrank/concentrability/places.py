@@ -14,6 +14,7 @@ from offline_lowrank.models.chain import Chain
 from offline_lowrank.models.chain_model import ChainModel
 from offline_lowrank.models.latent_graph import LatentGraph
 from offline_lowrank.models.protocol import Model
+from offline_lowrank.statistics import Estimate, sample_mean, weighted_mean
 
 _ROWS = 100_000
 _NEAR = 0.5  # of a span
@@ -33,13 +34,12 @@ class LoggedPlaces:
     def unlogged(self, observations: Array) -> Array:
         return np.isinf(self._tree.query(self._features(observations), distance_upper_bound=self._radius)[0])
 
-    def share_of_routes(self, occupancy: Occupancy) -> tuple[float, float]:
-        """The share of the episodes that pass an unlogged place at any step, and its standard error."""
+    def share_of_routes(self, occupancy: Occupancy) -> Estimate:
+        """The share of the episodes that pass an unlogged place at any step."""
         if occupancy.episodes is None:
-            return float(occupancy.weights @ self.unlogged(occupancy.observations) / occupancy.weights.sum()), 0.0
+            return weighted_mean(self.unlogged(occupancy.observations), occupancy.weights, None)
         episodes = np.unique(occupancy.episodes, return_inverse=True)[1]
-        strayed = np.bincount(episodes, self.unlogged(occupancy.observations)) > 0
-        return float(strayed.mean()), float(strayed.std() / len(strayed) ** 0.5)
+        return sample_mean(np.bincount(episodes, self.unlogged(occupancy.observations)) > 0)
 
 
 def logged_places(data: Transitions, folds: Array, model: Model | None = None) -> LoggedPlaces | None:

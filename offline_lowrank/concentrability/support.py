@@ -1,146 +1,102 @@
-"""Which pairs lie outside the data: judged against all its rows or, for a logged row, against the other folds."""
+"""Support: a step is outside the data if the log has no such action in the same cell of states."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from offline_lowrank.arrays import Array, blocks
-from offline_lowrank.concentrability.occupancy import Occupancy
-from offline_lowrank.concentrability.settings import MASS_MARGIN, TAIL
-from offline_lowrank.data.split import independent_samples
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.arrays import Array, at_most, blocks, standardisation
+from offline_lowrank.data.transitions import Transitions, state_masks
 from offline_lowrank.models.finite import FiniteModel
-from offline_lowrank.models.protocol import Model, whitening
 
-_BINS, _NEAR_BINS = 20, 2
-_TAIL_EPISODES = 200
-_SAMPLE_ROWS = 50_000
 _FAR = 1.5  # times the furthest that a logged observation is from its latent
+_CELLS, _TREE_ROWS = 16, 10_000
+_BINS, _NEAR = 20, 2
+_SLOTS = _BINS + 2 * _NEAR + 3  # of a column. The first and the last are never near a logged value.
 
 
 class Support(ABC):
-    """Where the data lies, as a model sees it."""
+    """A step has some keys, and is in the data if the log has them all. So more rows only ever add support."""
 
-    exact: ClassVar[bool] = False
-    """Whether it is a list of pairs. Then occupancies need no thinning, and a model never returns from outside."""
-
-    @abstractmethod
-    def outside(self, observations: Array, actions: Array) -> Array: ...
-
-    @abstractmethod
-    def outside_other_folds(self, rows: Array) -> Array: ...
+    def __init__(self, data: Transitions, folds: Array, size: int) -> None:
+        """Keys are numbers below `size`."""
+        seen = np.zeros((folds.max() + 1, size), bool)
+        for rows in blocks(len(data)):
+            seen[folds[rows, None], self.keys(data.observations[rows], data.actions[rows])] = True
+        self._data, self._folds_with = data, self._widened(seen).sum(axis=0, dtype=np.int8)
 
     @abstractmethod
-    def beyond(self, observations: Array, actions: Array) -> Array:
-        """The pairs that are further out than any logged one."""
+    def keys(self, observations: Array, actions: Array) -> Array:
+        """(rows, keys)."""
 
-    @abstractmethod
-    def uncounted(self, occupancy: Occupancy, outside: Array) -> Array:
-        """The pairs of an occupancy that Ĉ leaves out."""
+    def _widened(self, seen: Array) -> Array:
+        """The keys that count as logged. seen: (folds, size)."""
+        return seen
 
-
-class ColumnSupport:
-    """The values logged in each column: whole numbers exactly, and others to within about a tenth of their range.
-
-    Features do not see a column that is constant in the data, nor an action beyond the logged ones.
-    """
-
-    def __init__(self, logged: Array, folds: Array, exact: bool) -> None:
-        self._logged, self._folds = logged.reshape(len(logged), -1), folds
-        low, high = self._logged.min(axis=0).astype(float), self._logged.max(axis=0)
-        self._step = np.ones(1) if exact else np.maximum((high - low) / _BINS, 1e-6 * np.abs(low) + 1e-12)
-        margin = 0 if exact else _NEAR_BINS
-        self._origin, self._count = low - (margin + 1.5) * self._step, int(high[0] - low[0] if exact else _BINS)
-        self._count += 2 * margin + 3
-        seen = np.zeros((folds.max() + 1, len(low), self._count), bool)
-        for block in blocks(len(logged)):
-            seen[folds[block, None], np.arange(len(low)), self._bins(self._logged[block])] = True
-        self._near = np.any([np.roll(seen, shift, axis=2) for shift in range(-margin, margin + 1)], axis=0)
-
-    def outside(self, values: Array) -> Array:
-        bins = self._bins(values.reshape(len(values), -1))
-        return ~self._near.any(axis=0)[np.arange(bins.shape[1]), bins].all(axis=1)
+    def outside(self, observations: Array, actions: Array) -> Array:
+        missing = ~self._folds_with[self.keys(observations, actions)].all(axis=1)
+        return missing | self.barred(observations, actions)
 
     def outside_other_folds(self, rows: Array) -> Array:
-        bins = self._bins(self._logged[rows])
-        return (self._near.sum(axis=0)[np.arange(bins.shape[1]), bins] < 2).any(axis=1)
+        """Of logged rows, each against the folds that it is not in."""
+        return (self._folds_with[self.keys(self._data.observations[rows], self._data.actions[rows])] < 2).any(axis=1)
 
-    def _bins(self, values: Array) -> Array:
-        """The first and the last are never logged."""
-        return ((values - self._origin) / self._step).clip(0, self._count - 1).astype(int)
+    def barred(self, observations: Array, actions: Array) -> Array:
+        """The steps whose discrete action was never logged at all, or is not allowed there."""
+        if not (space := self._data.action_space).count:
+            return np.zeros(len(actions), bool)
+        chosen, masks = space.index(actions), state_masks(self._data)
+        unlogged = ~np.isin(chosen, space.index(self._data.actions), kind="table")
+        return unlogged | ~masks(observations)[np.arange(len(chosen)), chosen] if masks else unlogged
 
 
-class PairSupport(Support):
-    """The logged pairs. Every vector is decoded to some latent, so one far from its latent is outside too."""
-
-    exact = True
+class FiniteSupport(Support):
+    """The cells are a finite model's states. A vector that is far from the latent that it decodes to is in none."""
 
     def __init__(self, model: FiniteModel, data: Transitions, folds: Array) -> None:
-        self._model, codebook = model, model.pairs.codebook
-        pair, count = model.pairs.find(data.observations, data.actions), folds.max() + 1
-        self._alone = (np.bincount(np.unique(pair * count + folds) // count) == 1)[pair]
+        self._pairs, codebook = model.pairs, model.pairs.codebook
         self._furthest = _FAR * codebook.distances(data.observations).max() + 1 if codebook else np.inf
+        super().__init__(data, folds, len(model.pairs) + 1)
 
-    def beyond(self, observations: Array, actions: Array) -> Array:
-        return self._model.pairs.find(observations, actions) < 0
-
-    def outside(self, observations: Array, actions: Array) -> Array:
-        unlogged, codebook = self.beyond(observations, actions), self._model.pairs.codebook
-        return unlogged | (codebook.distances(observations) > self._furthest) if codebook else unlogged
-
-    def uncounted(self, occupancy: Occupancy, outside: Array) -> Array:
-        """Those whose φ is not known."""
-        return self.beyond(occupancy.observations, occupancy.actions) & (self._model.all_features is None)
-
-    def outside_other_folds(self, rows: Array) -> Array:
-        return self._alone[rows]
+    def keys(self, observations: Array, actions: Array) -> Array:
+        keys, codebook = 1 + self._pairs.find(observations, actions), self._pairs.codebook
+        return (keys * (codebook.distances(observations) <= self._furthest) if codebook else keys)[:, None]
 
 
-class WidthSupport(Support):
-    """The pairs no wider than 99% of the logged ones, each of which is measured against the other folds.
+class TreeSupport(Support):
+    """The cells are the leaves of a tree that predicts the logged action, so the log acts alike within each.
 
-    A row's width against data that includes it is too small, and would leave new episodes of the same policy outside.
+    Continuous values are alike within a tenth of their column's range. A state with a value unlike any is in no cell.
     """
 
-    def __init__(self, model: Model, data: Transitions, folds: Array, moments: Sequence[Array]) -> None:
-        """`moments`: the second moments, with their ridge, of all the rows and then of those outside each fold."""
-        self._model, self._data, self._folds = model, data, folds
-        self._whitening, *self._others = (whitening(moment).astype(np.float32) for moment in moments)
-        rows = np.random.default_rng(0).permutation(len(data))[:_SAMPLE_ROWS]
-        # The widest rows come in runs, so a few episodes say little about where the last hundredth begins.
-        tail = TAIL * min(1, independent_samples(data) / _TAIL_EPISODES)
-        self._wide, self._widest = np.quantile(self._held_out_widths(rows), [1 - tail, 1])
+    def __init__(self, data: Transitions, folds: Array) -> None:
+        rows, self._space = at_most(np.arange(len(data)), _TREE_ROWS, np.random.default_rng(0)), data.action_space
+        states, actions = _columns(data.observations), _columns(data.actions)
+        grower = DecisionTreeClassifier if self._space.count else DecisionTreeRegressor
+        labels = (
+            self._space.index(data.actions[rows]) if self._space.count else actions[rows] * standardisation(actions)[1]
+        )
+        self._tree = grower(max_leaf_nodes=_CELLS, min_samples_leaf=0.5 / _CELLS, random_state=0)
+        self._tree.fit(states[rows], labels)
+        binned = [states] if self._space.count else [states, actions]
+        low, high = (np.concatenate([end(part, axis=0) for part in binned]).astype(float) for end in (np.min, np.max))
+        self._step = np.maximum((high - low) / _BINS, 1e-6 * np.abs(low) + 1e-12)
+        self._origin, self._binned = low - (_NEAR + 1.5) * self._step, 2 * _CELLS * len(low) * _SLOTS
+        super().__init__(data, folds, self._binned + 2 * _CELLS * self._space.count)
 
-    def outside(self, observations: Array, actions: Array) -> Array:
-        return self._widths(observations, actions, self._whitening) > self._wide * (1 + 1e-3)
+    def keys(self, observations: Array, actions: Array) -> Array:
+        states, count = _columns(observations), self._space.count
+        cells = self._tree.apply(states)[:, None]
+        values = states if count else np.hstack([states, _columns(self._space.clipped(actions))])
+        columns = np.arange(values.shape[1])
+        slots = ((values - self._origin) / self._step).clip(0, _SLOTS - 1).astype(int)
+        keys = (cells * (columns >= states.shape[1]) * len(columns) + columns) * _SLOTS + slots
+        return np.hstack([keys, self._binned + cells * count + self._space.index(actions)[:, None]]) if count else keys
 
-    def beyond(self, observations: Array, actions: Array) -> Array:
-        return self._widths(observations, actions, self._whitening) > self._widest
+    def _widened(self, seen: Array) -> Array:
+        near = np.any([np.roll(seen[:, : self._binned], shift, axis=1) for shift in range(-_NEAR, _NEAR + 1)], axis=0)
+        return np.hstack([near, seen[:, self._binned :]])
 
-    def uncounted(self, occupancy: Occupancy, outside: Array) -> Array:
-        """For a network, the widest pairs, as long as they are beyond the data and fit in the allowed mass.
 
-        Otherwise one stray episode would decide Ĉ.
-        """
-        uncounted, rows = np.zeros(len(outside), bool), np.flatnonzero(outside)
-        if self._model.overparameterised and len(rows):
-            widths = self._widths(occupancy.observations[rows], occupancy.actions[rows], self._whitening)
-            rows = rows[np.argsort(-widths)][: (widths > self._widest).sum()]
-            uncounted[rows[occupancy.weights[rows].cumsum() <= MASS_MARGIN * occupancy.weights.sum()]] = True
-        return uncounted
-
-    def outside_other_folds(self, rows: Array) -> Array:
-        return self._held_out_widths(rows) > self._wide * (1 + 1e-3)
-
-    def _held_out_widths(self, rows: Array) -> Array:
-        widths, data = np.empty(len(rows)), self._data
-        for fold in np.unique(self._folds[rows]):
-            own = rows[members := self._folds[rows] == fold]
-            widths[members] = self._widths(data.observations[own], data.actions[own], self._others[fold])
-        return widths
-
-    def _widths(self, observations: Array, actions: Array, whitening: Array) -> Array:
-        parts = (features @ whitening for _, features in self._model.feature_blocks(observations, actions))
-        return np.concatenate([np.sqrt(np.einsum("ij,ij->i", part, part)) for part in parts])
+def _columns(values: Array) -> Array:
+    return values.reshape(len(values), -1)

@@ -39,7 +39,7 @@ class Chain(ModelFamily):
 
     def claim(self, data: Transitions, context: Context) -> Trial | None:
         graph = self.graph(data, context.seed)
-        return _trial(ChainModel(graph, data)) if graph and graph.has_places and graph.has_far_goal else None
+        return _trial(ChainModel(graph)) if graph and graph.has_places and graph.has_far_goal else None
 
     def trial(self, data: Transitions, held_out: Array, context: Context) -> Trial:
         if (graph := self.graph(data, context.seed)) is None:
@@ -47,10 +47,10 @@ class Chain(ModelFamily):
                 f"The chain model found no goal. It needs many episodes of over {self.span} steps that seldom fail, "
                 "and a reward for being near some values of slowly changing columns. Choose auto or gaussian."
             )
-        return _trial(ChainModel(graph, data))
+        return _trial(ChainModel(graph))
 
     def restore(self, arrays: Mapping[str, Array], parameters: int, data: Transitions, context: Context) -> Model:
-        return restored_chain(arrays, data)
+        return restored_chain(arrays)
 
 
 def _trial(model: ChainModel) -> Trial:

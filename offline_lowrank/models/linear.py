@@ -29,7 +29,7 @@ class ModelClass(Protocol):
 
 
 class Linear(ModelFamily):
-    """Least squares on the features that `learn` gives or, without that, on the observation once for each action."""
+    """Least squares on the features that `learn` gives or, without that, on `default_features`."""
 
     name = dynamics = "linear"
 
@@ -40,12 +40,10 @@ class Linear(ModelFamily):
     def takes_states(self) -> bool:
         return self._learn is None
 
+    def plans(self, data: Transitions) -> bool:
+        return bool(data.action_space.count)
+
     def check(self, data: Transitions) -> None:
-        self.check_finite_actions(data)
-        if not self._learn and (data.observation_space.width + 1) * data.action_space.width > MAX_NETWORK_INPUTS:
-            raise InputError(
-                f"The default linear features would pass the limit of {MAX_NETWORK_INPUTS}. Give your own."
-            )
         check_network_inputs(data.observation_space)
 
     def trial(self, data: Transitions, held_out: Array, context: Context) -> Trial:
@@ -57,16 +55,30 @@ class Linear(ModelFamily):
         return Trial([candidate(model, np.nan)], fit, lambda: model)
 
 
-def default_features(data: Transitions) -> Features:
-    """A constant and the standardised observation, once for each action."""
-    observed, acted = data.observation_space, data.action_space
-    mean, gain = standardisation(observed.vectors(data.observations[:: 1 + len(data) // _ROWS]))
+def default_features(data: Transitions, most: int = MAX_NETWORK_INPUTS) -> Features:
+    """A constant and the standardised observation: once for each discrete action, or else beside the action.
+
+    Where that would make over `most` features, the observation's leading principal components stand for it.
+    """
+    observed, acted, rows = data.observation_space, data.action_space, slice(None, None, 1 + len(data) // _ROWS)
+    mean, gain = standardisation(sample := observed.vectors(data.observations[rows]))
+    usual, action_gain = standardisation(acted.vectors(data.actions[rows]))
+    axes = leading_axes((sample - mean) * gain, most // acted.width - 1 if acted.count else most - acted.width - 1)
 
     def features(observations: Array, actions: Array) -> Array:
-        states = np.column_stack([np.ones(len(actions)), (observed.vectors(observations) - mean) * gain])
+        states = np.column_stack([np.ones(len(actions)), (observed.vectors(observations) - mean) * gain @ axes])
+        if not acted.count:
+            return np.hstack([states, (acted.vectors(actions) - usual) * action_gain])
         return (acted.vectors(actions)[:, :, None] * states[:, None]).reshape(len(actions), -1)
 
     return features
+
+
+def leading_axes(centred: Array, most: int) -> Array:
+    """As columns: the values' own axes if there are at most `most`, and else so many principal ones."""
+    if centred.shape[1] <= most:
+        return np.eye(centred.shape[1], dtype=centred.dtype)
+    return np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : max(most, 0)]
 
 
 class LinearModel(Model):
@@ -80,10 +92,16 @@ class LinearModel(Model):
         sample = self.features(data.observations[rows], data.actions[rows])
         self._rank, self._gain = sample.shape[1], 1 / (float(np.linalg.norm(sample, axis=1).max()) or 1)
         sample, known = sample * self._gain, data.next_known[rows]
-        successors = data.observation_space.vectors(data.next_observations[rows[known]])
+        states, successors = map(
+            data.observation_space.vectors, (data.observations[rows], data.next_observations[rows[known]])
+        )
         self._successor_weights = np.linalg.lstsq(sample[known], successors)[0]
         self._reward_weights = np.linalg.lstsq(sample, data.rewards[rows])[0]
-        self.parameter_count = self._successor_weights.size
+        self.parameter_count, self._successor_gain = self._successor_weights.size, standardisation(states)[1]
+        residuals = (sample[known] @ self._successor_weights - successors) * self._successor_gain
+        self._spread = (
+            np.square(residuals).sum() / max(residuals.size, 1) * np.linalg.pinv(sample.T @ sample, hermitian=True)
+        )
 
     @property
     def rank(self) -> int:
@@ -105,6 +123,14 @@ class LinearModel(Model):
         """The mean successors, as vectors, and the mean rewards."""
         features, logged = self.features(observations, actions), self._data.rewards
         return features @ self._successor_weights, (features @ self._reward_weights).clip(logged.min(), logged.max())
+
+    def squared_errors(self, observations: Array, actions: Array, successors: Array) -> Array:
+        errors = self.predict(observations, actions)[0] - self._data.observation_space.vectors(successors)
+        return np.square(errors * self._successor_gain).mean(axis=1)
+
+    def variances(self, observations: Array, actions: Array) -> Array:
+        """σ² φᵀΣ⁻¹φ."""
+        return ((features := self.features(observations, actions)) @ self._spread * features).sum(axis=1)
 
     def explained(self, rows: Array) -> float | None:
         """R² of the reward."""

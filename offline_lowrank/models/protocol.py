@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -35,9 +35,6 @@ class Model(ABC):
     dynamics: ClassVar[str]
     """The kind that it offers, by which its planner is looked up: table, linear, differentiable or graph."""
 
-    overparameterised: ClassVar[bool] = False
-    """Whether it has so many features that the faintest of them may fit single rows."""
-
     @property
     @abstractmethod
     def rank(self) -> int:
@@ -47,17 +44,17 @@ class Model(ABC):
     def features(self, observations: Array, actions: Array) -> Array:
         """φ̂: (rows, d)."""
 
-    def coverage_features(self, observations: Array, actions: Array) -> Array:
-        """The features that coverage is measured in. The last `rank` of them are φ̂."""
-        return self.features(observations, actions)
+    def reduced(self, data: Transitions, held_out: Array) -> "Model":
+        """The smallest representation that explains the `data` that it was fitted to. Coverage is measured in that."""
+        return self
 
     def feature_blocks(self, observations: Array, actions: Array) -> Iterator[tuple[slice, Array]]:
-        """Consecutive rows, with their coverage features."""
+        """Consecutive rows, with their features."""
         for rows in blocks(len(actions), 2 * CACHED_ROWS):
-            yield rows, self.coverage_features(observations[rows], actions[rows])
+            yield rows, self.features(observations[rows], actions[rows])
 
     def moment(self, observations: Array, actions: Array, weights: Array) -> Array:
-        """Σ weight · φφᵀ of the coverage features: (d, d), or its diagonal for one-hot ones."""
+        """Σ weight · φφᵀ: (d, d), or its diagonal for one-hot ones."""
         parts = (
             second_moment(features, weights[rows]) for rows, features in self.feature_blocks(observations, actions)
         )
@@ -75,13 +72,23 @@ class Model(ABC):
         return moments
 
     def projections(self, observations: Array, actions: Array, directions: Array) -> Array:
-        """xᵀφ of the coverage features, for each x in directions (count, d): (rows, count)."""
+        """xᵀφ for each x in directions (count, d): (rows, count)."""
         parts = self.feature_blocks(observations, actions)
         return np.concatenate([features @ directions.T.astype(features.dtype) for _, features in parts])
 
     def arrays(self) -> dict[str, Array]:
         """What its class's `restore` needs, if that is `cached`."""
         raise NotImplementedError
+
+
+@runtime_checkable
+class Predicts(Protocol):
+    """A model that predicts a successor's vector. Both figures are means over its scaled columns: (rows,)."""
+
+    def squared_errors(self, observations: Array, actions: Array, successors: Array) -> Array: ...
+
+    def variances(self, observations: Array, actions: Array) -> Array:
+        """Of the prediction, from one fit to another."""
 
 
 class Trial(NamedTuple):
@@ -126,6 +133,10 @@ class ModelFamily(ABC):
     def claim(self, data: Transitions, context: Context) -> Trial | None:
         """A fit that `auto` takes without trying the other classes, if the task has the form that this one is for."""
         return None
+
+    def plans(self, data: Transitions) -> bool:
+        """Whether its planner can act in the data's space. If not, REP-LCB plans in the `gaussian` model."""
+        return True
 
     @abstractmethod
     def check(self, data: Transitions) -> None:

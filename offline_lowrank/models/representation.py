@@ -10,7 +10,7 @@ from offline_lowrank.models.selection import Selection
 class Representation:
     """`held_out` marks the rows on which models were compared. `seconds` is how long the fit took, when it was made.
 
-    `moments` is Σ φφᵀ of the coverage features over each resampling group.
+    `moments` is Σ φ̂φ̂ᵀ over each resampling group.
     """
 
     selection: Selection
@@ -21,5 +21,4 @@ class Representation:
 
     def moment(self) -> Array:
         """Σ φ̂φ̂ᵀ over all the rows."""
-        total, rank = self.moments.sum(axis=0), self.selection.model.rank
-        return total if total.ndim == 1 else total[-rank:, -rank:]
+        return self.moments.sum(axis=0)

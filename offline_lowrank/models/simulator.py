@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from offline_lowrank.arrays import Array, at_most
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.outcomes import Outcomes
 from offline_lowrank.models.protocol import Model, whitening
+from offline_lowrank.models.reduced import Reduced
 from offline_lowrank.models.termination import Termination
 from offline_lowrank.nn.batches import CHECK_ROWS, in_blocks
 from offline_lowrank.nn.mlp import MLP
@@ -54,7 +56,6 @@ class LearnedSimulator(Model):
 
     name = "gaussian"
     dynamics = "differentiable"
-    overparameterised = True
 
     def __init__(
         self, outcomes: Outcomes, networks: Sequence[MLP], residuals: Tensor, terminations: Sequence[Termination]
@@ -93,12 +94,22 @@ class LearnedSimulator(Model):
 
     def features(self, observations: Array, actions: Array) -> Array:
         """Scaled so that the longest φ̂ in a sample of the data has norm 1."""
-        return self.coverage_features(observations, actions)[:, -self.rank :]
+        last = self.members[0].network.activations(self.scaling.inputs(observations, actions))[-2]
+        return (last * self.feature_gain).cpu().numpy()
 
-    def coverage_features(self, observations: Array, actions: Array) -> Array:
-        """The first hidden layer too, since the last keeps only what predicts the data, and maps new pairs onto it."""
-        layers = self.members[0].network.activations(self.scaling.inputs(observations, actions))
-        return torch.cat([layers[0], layers[-2]], dim=1).mul_(self.feature_gain).cpu().numpy()
+    def reduced(self, data: Transitions, held_out: Array) -> Model:
+        return Reduced(self, data, held_out)
+
+    def predictions(self, observations: Array, actions: Array) -> Array:
+        """Each member's mean of `changes`: (members, rows, columns)."""
+        inputs, outcomes = self.scaling.inputs(observations, actions), self.outcomes
+        means = outcomes.means(torch.stack([member.network(inputs) for member in self.members]))
+        return (means * (outcomes.gain > 0))[..., :-1].cpu().numpy()
+
+    def changes(self, observations: Array, successors: Array) -> Array:
+        """The changes of state, in their deviations about their mean."""
+        changes = self.scaling.states(successors) - self.scaling.states(observations)
+        return ((changes - self.outcomes.mean[:-1]) * self.outcomes.gain[:-1]).cpu().numpy()
 
     @cached_property
     def unexplained(self) -> float:

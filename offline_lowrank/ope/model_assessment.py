@@ -1,6 +1,6 @@
 """Running policies in the learned model, where there is no environment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from offline_lowrank.models.simulator import LearnedSimulator
 
 _ACTION_DRAWS = 1000
+_CLONE_SHARE = 0.25  # of the usual training
 _LOGGED_STATES = 20_000
 
 
@@ -60,7 +61,7 @@ class ByModel:
         return self.assess_placed(policy, self.place(policy))
 
     def assess_placed(self, policy: Policy, placed: InModel) -> Assessment:
-        control = None if self.distribution.support.exact else lambda: self._control(policy)
+        control = None if self.distribution.finite else lambda: self._control(policy)
         return Assessment(placed.occupancy(), None, control=control)
 
     def _table(self, policy: Policy, pairs: PairCounts) -> Array:
@@ -79,7 +80,7 @@ class ByModel:
         """A policy whose actions leave the data even from logged states does so with no help from the model."""
         distribution, observations = self.distribution, self._logged_states
         policy.reset()
-        outside = distribution.outside(observations, act(policy, observations, distribution.data.action_space))
+        outside = distribution.support.outside(observations, act(policy, observations, distribution.data.action_space))
         return None if outside.mean() > 2 * MASS_MARGIN else self._clone_s_shift
 
     @cached_property
@@ -91,7 +92,8 @@ class ByModel:
     def _clone_s_shift(self) -> Shift:
         from offline_lowrank.planning.cloning import sampled_clone
 
-        return self.distribution.shift(self.place(sampled_clone(self.distribution.data, self.context)).occupancy())
+        clone = sampled_clone(self.distribution.data, replace(self.context, budget_share=_CLONE_SHARE))
+        return self.distribution.shift(self.place(clone).occupancy())
 
     @cached_property
     def _simulator(self) -> "LearnedSimulator":

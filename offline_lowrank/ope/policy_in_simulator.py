@@ -15,9 +15,11 @@ from offline_lowrank.planning.penalty import Penalty, elliptical_width
 from offline_lowrank.policies.protocol import Policy, act
 from offline_lowrank.statistics import Estimate, sample_mean
 
-_ROLLOUTS = (50, 2000)
+_ROLLOUTS = (100, 2000)
 _ROWS = 40_000
 _NEGLIGIBLE = 1e-3  # the discounted chance of being alive below which a rollout stops
+_NOISY = 0.1  # of the variance of a step
+_UNTRUSTED = 3.0  # times the most uncertainty that is usual on the data. What follows such a step is made up.
 
 
 class InSimulation(InModel):
@@ -47,29 +49,29 @@ class InSimulation(InModel):
 
         policy.reset()
         states = simulator.outcomes.batches.states(starts)
-        for step in simulator.roll_out(states, choose, JUDGES, lambda: simulator.noise(rng, len(starts))):
-            steps.append((*asked[-1], step.rewards.cpu().double().numpy() * scaling.reward_unit, alive))
+        # Small errors are mostly the model's own, and as noise they would only make it drift.
+        noisy, lost = np.full(len(starts), simulator.unexplained > _NOISY), np.zeros(len(starts), bool)
+        for step in simulator.roll_out(states, choose, JUDGES, lambda: simulator.noise(rng, len(starts), noisy)):
+            steps.append((*asked[-1], step.rewards.cpu().double().numpy() * scaling.reward_unit, alive, lost))
+            lost = lost | (step.uncertainty > _UNTRUSTED * simulator.usual_uncertainty).cpu().numpy()
             alive = alive * (1 - step.terminations.cpu().numpy())
             if len(steps) == length or alive.mean() * gamma ** len(steps) <= _NEGLIGIBLE / 10:
                 break
-        self._observations, self._actions, self._rewards, self._alive = map(np.array, zip(*steps, strict=True))
+        self._observations, self._actions, self._rewards, self._alive, self._lost = map(
+            np.array, zip(*steps, strict=True)
+        )
         self._discounts = gamma ** np.arange(len(steps), dtype=float)[:, None]
 
     def _pairs(self) -> tuple[Array, Array]:
         return np.concatenate(self._observations), np.concatenate(self._actions)
 
     def occupancy(self) -> Occupancy:
-        """From a pair wider than any in the data, or an action never logged, the model's word counts for nothing."""
-        support, (observations, actions) = self._distribution.support, self._pairs()
-        leaves = support.beyond(observations, actions) | self._distribution.unlogged_actions(actions)
-        extrapolated = np.maximum.accumulate(leaves.reshape(self._alive.shape))
-        extrapolated[0] = False  # the starts are logged, and not the model's
         steps, rollouts = (index.ravel() for index in np.indices(self._alive.shape))
         weights = (self._discounts * self._alive * (self._alive > _NEGLIGIBLE)).ravel()
-        rows = np.flatnonzero(weights)
-        fields = observations, actions, weights, steps, rollouts, extrapolated.ravel()
-        observations, actions, weights, steps, rollouts, extrapolated = (values[rows] for values in fields)
-        return Occupancy(observations, actions, weights, steps, "learned model", rollouts, extrapolated)
+        observations, actions, weights, steps, rollouts, lost = (
+            values[weights > 0] for values in (*self._pairs(), weights, steps, rollouts, self._lost.ravel())
+        )
+        return Occupancy(observations, actions, weights, steps, "learned model", rollouts, extrapolated=lost)
 
     def value(self) -> Estimate:
         return self._mean(self._alive * self._rewards)

@@ -7,6 +7,7 @@ from offline_lowrank.report import card
 from offline_lowrank.results.kinds import CardFields, EvaluationFields, ExplorationFields, MatrixFields, Reported
 
 _COVERAGE = ["covered", "condition_number", "unsupported_mass"]
+_ERRORS = ["error_ratio", "measured_error_ratio"]
 
 
 def frame(result: Reported) -> pd.DataFrame:
@@ -26,5 +27,5 @@ def frame(result: Reported) -> pd.DataFrame:
     else:
         rows = [row.to_json() for row in result.comparators]
         columns = [*_COVERAGE, "mean_return", "normalized_score", "suboptimality"]
-    table = pd.DataFrame(rows).set_index("name")[columns]
-    return table.astype({key: float for key in columns if key != "covered"}).fillna({"condition_number": np.inf})
+    table = pd.DataFrame(rows).set_index("name").reindex(columns=columns + _ERRORS)
+    return table.astype({key: float for key in table if key != "covered"}).fillna({"condition_number": np.inf})

@@ -10,8 +10,7 @@ LEARNED = "learned policy"
 _SEARCHES = {
     "known MDP": "The best policy at each level was solved for over the occupancies of the known MDP.",
     "learned model": "The best policy at each level was solved for over occupancies, in the penalised learned model.",
-    "ladder": "Further policies were planned under other weights of the penalty. With networks those plans are short, "
-    "so a full one may do better.",
+    "ladder": "The further policies run from timid to bold: the learner's candidates, or plans under other penalties.",
 }
 
 
@@ -23,6 +22,13 @@ def gap(result: RunFields) -> str:
     if best.role == "learned":
         judged = "is estimated to do" if result.value_source == "estimated" else "does"
         return f"No covered policy that was found {judged} better, so its suboptimality against them is 0. {bound}"
+    if best.suboptimality < 0:
+        return (
+            f"The learned policy goes beyond the policies that the data is known to cover. It returns "
+            f"{number(-best.suboptimality)} more than the best of those that was found, “{best.name}”"
+            f"{', by an estimate' * (best.suboptimality_source == 'estimated')}, "
+            "and the data alone does not vouch for that gain."
+        )
     how = [str(source)] if (source := best.suboptimality_source) in ("exact", "estimated") else []
     if ends := interval(best, "suboptimality"):
         how.append(f"{result.interval_level:.0%} interval {ends}")

@@ -57,7 +57,7 @@ def example(found: StepExample | GroupExample) -> str:
         return f"{step}: it relies on steps like this {number(found.ratio)} times more than the data does."
     if isinstance(found.observation, int):
         return f"{step}: the log never has the two together."
-    return f"{step}: the log never has this action in the states that the model groups with this one."
+    return f"{step}: the log never has this action in states like this one."
 
 
 def episodes(collect: Collect, occupancy_source: str) -> str:
@@ -88,6 +88,10 @@ def _failure(test: FailedTest) -> str:
     value, limit = test.value or 0, test.limit
     if test.test == "condition_number":
         return f"its Ĉ is {ratio(test.value)}, over the limit of {number(limit)}"
+    if test.test == "error_ratio":
+        return (
+            f"the model's error along it is {number(value)} times that on the data, over the limit of {number(limit)}"
+        )
     if test.test == "unlogged_routes":
         return f"{value:.0%} of its episodes pass a place that no logged route does, over the limit of {limit:.0%}"
     what = "are outside the data" if test.test == "unsupported_mass" else "take an action that was never logged"

@@ -5,6 +5,7 @@ import math
 from offline_lowrank.report import card
 from offline_lowrank.report.evaluation import ranked
 from offline_lowrank.report.formatting import number, percent
+from offline_lowrank.report.frontier import LEARNED
 from offline_lowrank.report.phrases import covered, ratio, with_interval
 from offline_lowrank.report.words import by_policy
 from offline_lowrank.results.kinds import (
@@ -15,7 +16,8 @@ from offline_lowrank.results.kinds import (
     Reported,
     RunFields,
 )
-from offline_lowrank.results.policies import Comparator, EvaluatedPolicy
+from offline_lowrank.results.policies import Comparator, EvaluatedPolicy, FrontierPoint
+from offline_lowrank.unknown import Unknown
 
 _POINTS = 8
 
@@ -38,11 +40,31 @@ def short_table(result: Reported) -> list[list[str]]:
     if isinstance(result, EvaluationFields):
         return _evaluation(result)
     if isinstance(result, RunFields):
-        last, cells = "Suboptimality", [with_interval(row, "suboptimality") for row in result.comparators]
-    else:
-        last, cells = "Unsupported", [percent(row.unsupported_mass) for row in result.comparators]
-    lines = [[*_start(row), number(row.mean_return), cell] for row, cell in zip(result.comparators, cells, strict=True)]
-    return [["Policy", "Ĉ", "Covered", "Return", last], *lines]
+        return _run(result)
+    lines = [
+        [*_start(row), number(row.mean_return), percent(row.unsupported_mass), _error_ratio(row)]
+        for row in result.comparators
+    ]
+    heading = ["Policy", "Ĉ", "Covered", "Return", "Unsupported", "Error ratio"]
+    return [heading, *lines] if result.comparators[0].error_ratio else [line[:-1] for line in (heading, *lines)]
+
+
+def _run(result: RunFields) -> list[list[str]]:
+    """The comparators, the learned policy, and the best covered one, which may be either."""
+    own, best = result.coverage.learned_policy, result.best_covered
+    lines = [_compared(row) for row in result.comparators]
+    lines.append([LEARNED, ratio(own.condition_number), covered(own), number(result.mean_return), ""])
+    if not isinstance(best, Unknown):
+        lines.append([f"best covered: {best.name}", *_compared(best)[1:]])
+    return [["Policy", "Ĉ", "Covered", "Return", "Suboptimality"], *lines]
+
+
+def _compared(row: Comparator | FrontierPoint) -> list[str]:
+    return [*_start(row), number(row.mean_return), with_interval(row, "suboptimality")]
+
+
+def _error_ratio(row: Comparator) -> str:
+    return number(row.error_ratio) + f" (measured {number(row.measured_error_ratio)})" * bool(row.measured_error_ratio)
 
 
 def _evaluation(result: EvaluationFields) -> list[list[str]]:
@@ -57,5 +79,5 @@ def _evaluation(result: EvaluationFields) -> list[list[str]]:
     return lines if result.accuracy else [line[:-1] for line in lines]
 
 
-def _start(row: Comparator | EvaluatedPolicy) -> list[str]:
+def _start(row: Comparator | EvaluatedPolicy | FrontierPoint) -> list[str]:
     return [row.name, ratio(row.condition_number), covered(row)]

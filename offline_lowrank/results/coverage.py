@@ -7,7 +7,9 @@ from offline_lowrank.results.record import Interval, Record
 from offline_lowrank.results.tables import Condition
 from offline_lowrank.unknown import Unknown
 
-Test: TypeAlias = Literal["condition_number", "unsupported_mass", "unlogged_action_mass", "unlogged_routes"]
+Test: TypeAlias = Literal[
+    "condition_number", "error_ratio", "unsupported_mass", "unlogged_action_mass", "unlogged_routes"
+]
 
 
 class FailedTest(Record):
@@ -105,6 +107,10 @@ class ShiftDetails(Record):
     """The first step at which a quarter of the policy is outside the data."""
     least_covered: tuple[StepExample | GroupExample, ...]
     condition_number_interval: Interval | Unknown
+    error_ratio: float | Unknown | None = None
+    """An estimate of how many times larger the model's squared error is along the policy than on held-out data."""
+    measured_error_ratio: float | Unknown | None = None
+    """The same, from the real successors of the policy's steps."""
     average_condition_number: float | None = None
     condition_number_by_ridge: tuple[AtRidge, ...] | None = None
 
@@ -142,12 +148,16 @@ class DataCoverage(Record):
     omega: float | None
     """One over the logging policy's lowest probability of a logged action."""
     spectrum: tuple[float, ...]
+    rank: int | None = None
+    """The number of features that Ĉ is measured in."""
+    limit: float | None = None
+    """The highest Ĉ that is covered. It is below the threshold's by a margin for the number of episodes."""
     learned_policy: PolicyCoverage | None = None
 
     @property
     def condition_limit(self) -> float:
-        """The threshold, as a Ĉ."""
-        return self.threshold * (self.floor.condition_number or 1)
+        """The `limit` or, in a result that has none, the threshold as a Ĉ."""
+        return self.limit or self.threshold * (self.floor.condition_number or 1)
 
     @property
     def mass_limit(self) -> float:

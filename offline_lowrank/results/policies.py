@@ -54,7 +54,7 @@ class FrontierPoint(Suboptimality, Verdict, Named):
     suboptimality: float
     discounted_suboptimality: float
     within_data: bool
-    """Whether it fails no test of coverage but that of a finite Ĉ."""
+    """Whether it fails no test of coverage but those of a finite Ĉ and of the error ratio."""
     on_frontier: bool
     """Whether it is within the data, and better by the discounted return than all such policies of a lower Ĉ."""
 

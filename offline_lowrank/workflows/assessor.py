@@ -46,7 +46,7 @@ class Assessor:
         self.task, self.preprocessed, self.representation, self._seed = task, preprocessed, representation, context.seed
         data, steps, gamma, horizon = preprocessed.data, preprocessed.preprocessor, task.gamma, task.horizon.steps
         self.on_states = OnStates(preprocessed)
-        distribution = DataDistribution(representation, data)
+        distribution = DataDistribution(representation, data, gamma)
         self.coverage = Coverage(distribution, gamma, horizon, task.threshold)
         self.by_model = ByModel(distribution, gamma, horizon, context)
         self.estimates = False
@@ -98,9 +98,8 @@ class Assessor:
     def unsupported(self, assessment: Assessment) -> float:
         """The share of a policy's steps that lie outside the data, beyond the floor's. It is 0 if it is covered."""
         (shift, verdict), floor = self.recorder.judged(assessment), self.coverage.floor
-        unlogged = shift.unlogged_action_mass - floor.unlogged_action_mass
-        outside = max(shift.unsupported_mass - floor.unsupported_mass, shift.unlogged_routes)
-        return max(outside if verdict is False else 0, unlogged, 0)
+        outside = max(shift.unsupported_mass.mean - floor.unsupported_mass.mean, shift.unlogged_routes.mean)
+        return max(outside if verdict is False else 0, shift.unlogged_action_mass)
 
     def comparators(self, ours: Value | Unknown) -> tuple[policies.Comparator, ...]:
         """The default comparators, then the given ones. `ours` is the learned policy's value."""

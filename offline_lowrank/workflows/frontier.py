@@ -68,25 +68,30 @@ def _searched(
     assessor: Assessor, fit: Fit, covered: bool, config: Config
 ) -> tuple[str | Unknown, list[tuple[dict[str, Any], Assessment]]]:
     """How policies were searched for, or why none were, and those found. `covered` is of the learned policy."""
-    fitted, solvable = assessor.representation, search.is_solvable(assessor)
-    settings = config.settings(CoverageSettings)
-    planned = fit.penalty or fit.candidates
-    rungs = settings.frontier_rungs - (config.effort == "quick" or not planned)
-    if planner_for(fitted.selection.model, config.settings).exact:  # its plans take next to no time
-        rungs = max(rungs, settings.frontier_levels)
-    cause = "The effort is quick" if planned else "The learned policy was not planned in the model"
-    reasons = {
-        "The setting coverage.frontier_effort is 0.": not settings.frontier_effort,
-        "The data is too small to cover any policy.": assessor.coverage.why_too_small(),
-        f"{cause}. To search anyway, set coverage.frontier_rungs to 2 or more.": not solvable and not rungs,
-    }
-    if why := next((why for why, holds in reasons.items() if holds), None):
-        return Unknown(why), []
+    model, data, settings = (
+        assessor.representation.selection.model,
+        assessor.preprocessed.data,
+        config.settings(CoverageSettings),
+    )
+    if not settings.frontier_effort:
+        return Unknown("The setting coverage.frontier_effort is 0."), []
+    if assessor.coverage.why_too_small():
+        return Unknown("The data is too small to cover any policy."), []
+    if fit.candidates:
+        return "ladder", search.among(assessor, (each for at, each in enumerate(fit.candidates) if at != fit.chosen))
+    if config.model and not config.model.plans(data):
+        return Unknown(f"The planner of the {model.name} model needs discrete actions."), []
     usual = replace(config, alpha="auto", penalty="both")
-    penalty = calibrate(fitted.selection.model, fitted.moment(), assessor.preprocessed.data, assessor.task.gamma, usual)
-    if solvable:
+    penalty = calibrate(model, assessor.representation.moment(), data, assessor.task.gamma, usual)
+    if search.is_solvable(assessor):
         method = "known MDP" if assessor.exact else "learned model"
         return method, list(search.over_occupancies(assessor, penalty, settings.frontier_levels))
+    rungs = settings.frontier_rungs - (config.effort == "quick" or not fit.penalty)
+    if planner_for(model, config.settings).exact:  # its plans take next to no time
+        rungs = max(rungs, settings.frontier_levels)
+    if rungs < 1:
+        cause = "The effort is quick" if fit.penalty else "The learned policy was not planned in the model"
+        return Unknown(f"{cause}. To search anyway, set coverage.frontier_rungs to 2 or more."), []
     return "ladder", list(search.along_ladder(assessor, penalty, fit, rungs, covered, config))
 
 
@@ -112,7 +117,9 @@ def _point(
     kept = {
         name: value for name, value in fields_of(verdict, returns, gap).items() if name in FrontierPoint.model_fields
     }
-    within = all(test.test == "condition_number" and test.value for test in failed)
+    within = bool(verdict.covered) or all(
+        test.test in ("condition_number", "error_ratio") and test.value for test in failed
+    )
     return FrontierPoint(**kept | dict(fields), within_data=within, on_frontier=False)
 
 

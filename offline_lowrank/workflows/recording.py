@@ -119,7 +119,7 @@ class Recorder(ValueRecorder):
         floor = self.coverage.floor
         return Floor(
             condition_number=_finite(floor.condition_number),
-            unsupported_mass=floor.unsupported_mass,
+            unsupported_mass=floor.unsupported_mass.mean,
             condition_number_interval=known(floor.details.condition_number_interval),
         )
 
@@ -134,7 +134,7 @@ class Recorder(ValueRecorder):
     def verdict(self, assessment: Assessment, is_floor: bool = False) -> Verdict:
         shift, covered = self.judged(assessment, is_floor)
         number = _finite(shift.condition_number)
-        return Verdict(condition_number=number, covered=covered, unsupported_mass=shift.unsupported_mass)
+        return Verdict(condition_number=number, covered=covered, unsupported_mass=shift.unsupported_mass.mean)
 
     def policy_coverage(self, assessment: Assessment, is_floor: bool = False) -> PolicyCoverage:
         (shift, covered), exact = self.judged(assessment, is_floor), assessment.exact_condition_number
@@ -145,7 +145,7 @@ class Recorder(ValueRecorder):
             **dict(shift.details.replace(least_covered=examples)),
             exact_condition_number=None if exact is None else _finite(exact),
             occupancy_source="held-out data" if is_floor else assessment.occupancy.route,
-            failed_tests=None if is_floor else tuple(self.coverage.failed_tests(shift)),
+            failed_tests=None if is_floor else () if covered else tuple(self.coverage.failed_tests(shift)),
             collect=self.terms.collect(remedy(self.coverage, shift, assessment.occupancy)) if lacking else None,
         )
 

@@ -1,7 +1,7 @@
-"""Policies that trade coverage for value: exact ones in a finite model, and else plans along a ladder of penalties."""
+"""Policies that trade coverage for value: exact ones in a finite model, and else plans from timid to bold."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -17,6 +17,7 @@ from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.models.pairs import PairCounts
 from offline_lowrank.ope.assessment import Assessment
 from offline_lowrank.planning.penalty import Penalty
+from offline_lowrank.planning.protocol import Candidate
 from offline_lowrank.planning.registry import planner_for
 from offline_lowrank.planning.value_iteration import penalty_costs
 from offline_lowrank.policies.learned import LearnedPolicy
@@ -55,7 +56,7 @@ def over_occupancies(assessor: Assessor, penalty: Penalty, count: int) -> Iterat
         flows = known_flows(exact.mdp, model.pairs)
     else:
         flows = learned_flows(model, distribution.data, penalty_costs(model, penalty, gamma), penalty.scale.lowest)
-    unsupported = floor.unsupported_mass + MASS_MARGIN / 2
+    unsupported = floor.unsupported_mass.mean + MASS_MARGIN / 2
     moment = regularised(distribution.moment, distribution.ridge)
     programme = OccupancyProgramme(flows, model, moment, gamma, coverage.horizon, unsupported)
 
@@ -88,28 +89,30 @@ def over_occupancies(assessor: Assessor, penalty: Penalty, count: int) -> Iterat
 def along_ladder(
     assessor: Assessor, penalty: Penalty, fit: Fit, rungs: int, loosen: bool, config: Config
 ) -> Iterator[tuple[dict[str, Any], Assessment]]:
-    """The planner's candidates next to the learned policy, the bolder first if `loosen` and else the more timid.
+    """New plans, with the penalty scaled by 1/4, 4, 1/16 and so on if `loosen`, and else from 4.
 
-    A planner that has none plans again, with the penalty scaled by 1/4, 4, 1/16 and so on, or from 4.
+    A learner with a penalty on features of its own is fitted again. Otherwise the planner's candidates come first.
     """
     model, data, gamma = assessor.representation.selection.model, assessor.preprocessed.data, assessor.task.gamma
     planner, config = planner_for(model, config.settings), replace(config, report=Reporter())
-    share = config.settings(CoverageSettings).frontier_effort
-    if candidates := fit.candidates or planner.candidates(
-        model, penalty, data, gamma, replace(config, budget_share=share)
-    ):
-        chosen = fit.chosen if fit.candidates else len(candidates) / 2 - 0.25
-        others = [at for at in range(len(candidates)) if at != chosen]
-        for at in sorted(others, key=lambda at: ((at > chosen) != loosen, abs(at - chosen)))[:rungs]:
-            yield {"name": (name := candidates[at].name)}, _assessed(assessor, name, candidates[at].policy)
+    short = replace(config, budget_share=config.settings(CoverageSettings).frontier_effort)
+    own = None if fit.representation else fit.penalty
+    if not own and (candidates := planner.candidates(model, penalty, data, gamma, short)):
+        yield from among(assessor, candidates)
         return
     for rung in range(rungs):
         weight = _RUNG ** ((1 + rung // 2) * (-1) ** (rung + loosen))
-        name, policy = (
-            f"penalty × {weight:g}",
-            planner.plan(model, replace(penalty, alpha=weight * penalty.alpha), data, gamma, config),
-        )
-        yield {"name": name, "penalty_weight": weight}, _assessed(assessor, name, policy)
+        if own:
+            policy = cast(
+                LearnedPolicy, config.learner.fit(data, gamma, replace(config, alpha=weight * own.alpha)).policy
+            )
+        else:
+            policy = planner.plan(model, replace(penalty, alpha=weight * penalty.alpha), data, gamma, config)
+        yield {"name": (name := f"penalty × {weight:g}"), "penalty_weight": weight}, _assessed(assessor, name, policy)
+
+
+def among(assessor: Assessor, candidates: Iterable[Candidate]) -> list[tuple[dict[str, Any], Assessment]]:
+    return [({"name": each.name}, _assessed(assessor, each.name, each.policy)) for each in candidates]
 
 
 def _assessed(assessor: Assessor, name: str, on_states: LearnedPolicy) -> Assessment:

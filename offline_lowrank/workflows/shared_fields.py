@@ -36,6 +36,8 @@ def assessed(assessor: Assessor, config: Config) -> Assessed:
         floor=assessor.recorder.floor(),
         omega=estimate_omega(states.data),
         spectrum=tuple(distribution.spectrum()),
+        rank=distribution.reduced.rank,
+        limit=assessor.coverage.condition_limit,
     )
     held_out = {"rows": int(representation.held_out.sum()), "candidates": selection.candidates}
     return Assessed(
