@@ -15,7 +15,7 @@ from offline_lowrank.nn.heads import head_of
 from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.optimisers import Adam
 from offline_lowrank.nn.trainer import Trainer
-from offline_lowrank.planning.values import TRACE, Values, logged_returns
+from offline_lowrank.planning.values import TRACE, Values, failed_reward, logged_returns
 from offline_lowrank.policies.protocol import FunctionPolicy, Policy
 
 _WIDTH = 128
@@ -23,9 +23,11 @@ _SMALL_LOG = 100_000  # rows
 _SPLIT, _ADAM_RATE = 4, 3e-3  # Adam takes so many times the steps, each on as many times fewer rows
 _RESAMPLED_ROWS = 300_000
 _LEAST_SUPPORT = 0.02  # of the likeliest discrete action's probability
-_STATE_NOISE = 0.03  # in standard deviations
-_EPISODE_WEIGHT = 2.0  # of an episode's return, against a step's advantage
-_EFFECTIVE_SHARE = 0.4
+_STATE_NOISE = 0.02  # in standard deviations
+_BEST = 0.98  # a quantile of the returns
+_TEMPERATURE = 0.15  # of the way from the worst return to the best
+_MOST_ADVANTAGE = 2.0  # in standard deviations
+_LEAST_SHARE = 0.1  # of the log, that the best part counts as
 
 
 @dataclass(frozen=True)
@@ -76,24 +78,24 @@ def supported(logits: Tensor) -> Tensor:
 
 
 def better_rows(batches: Batches, values: Values, gamma: float) -> Array:
-    """Rows resampled in favour of high advantages and high episode returns, so that they count as 0.4 of the log.
+    """Rows resampled in favour of episodes near the best, and of high advantages as far as the log can tell them.
 
     Where several policies logged the data, the best one leads, and the others fill in where it never went.
+    Episodes that are about as good as each other count alike, since a clone needs all the rows that it can get.
     """
     data = batches.data
     rows, returns = logged_returns(batches, values, gamma, _RESAMPLED_ROWS, TRACE)
-    advantages = returns - in_blocks(lambda part: values(batches.states(part)), rows)
+    advantages = _standardised(returns - in_blocks(lambda part: values(batches.states(part)), rows))
     lengths = data.episode_lengths()
     # An episode that was cut off is taken to go on as it began.
     whole = data.returns() * np.where(np.bincount(data.episode_ids, data.terminals), 1, lengths.max() / lengths)
-    scores = _standardised(advantages) + _EPISODE_WEIGHT * _standardised(
-        batches.scaling.tensor(whole[data.episode_ids[rows]])
-    )
-    scores = scores.clamp(max=float(scores.quantile(0.95)))
-    for sharpness in np.geomspace(4, 0.01, 40):
-        if (sharpness * scores).softmax(dim=0).square().sum() * len(rows) <= 1 / _EFFECTIVE_SHARE:
-            break
-    return batches.resample(rows, sharpness * scores)
+    best = np.quantile(whole := whole[data.episode_ids[rows]], _BEST)
+    worst = min(whole.min(), failed_reward(data) * lengths.mean())
+    scores = batches.scaling.tensor((whole - best).clip(max=0) / (_TEMPERATURE * (best - worst) or 1))
+    scores += min(len(data) / _SMALL_LOG, 1) * advantages.clamp(max=_MOST_ADVANTAGE)
+    while scores.softmax(dim=0).square().sum() * len(rows) > 1 / _LEAST_SHARE:
+        scores *= 0.9
+    return batches.resample(rows, scores)
 
 
 def _standardised(values: Tensor) -> Tensor:

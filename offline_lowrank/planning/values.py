@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from offline_lowrank.arrays import Array
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.nn.batches import Batches, in_blocks
 from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.optimisers import Soap
@@ -44,6 +45,12 @@ class Values:
     def errors(self, states: Tensor, returns: Tensor) -> Tensor:
         """How far each return is above V, in the network's own scale."""
         return returns / self.unit - self.network(states)[:, 0]
+
+
+def failed_reward(data: Transitions, quantile: float = 0.1) -> float:
+    """What a step pays once things have gone wrong. An episode that has ended pays 0."""
+    low = float(np.quantile(data.rewards, quantile))
+    return min(low, 0) if data.terminals.any() else low
 
 
 def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
