@@ -14,14 +14,7 @@ from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.api.config import configure
 from offline_lowrank.models.simulator import JUDGES, PLANNERS
 from offline_lowrank.nn.mlp import MLP
-from offline_lowrank.planning.acceptance import (
-    gains_and_bounds,
-    judged_steps,
-    logged_return,
-    lower_bounds,
-    overrated_share,
-    shared_errors,
-)
+from offline_lowrank.planning.acceptance import failure_chances, gains_and_bounds, judged_steps, lower_bounds
 
 
 def episodes(lengths, rewards, terminal=()):
@@ -45,12 +38,6 @@ def test_where_no_actor_gains_one_time_in_twenty_has_a_bound_above_zero():
     assert 0.02 < np.mean(np.array(tops) > 0) < 0.06
 
 
-def test_episodes_that_go_on_stand_in_for_those_that_were_cut_off():
-    """Of four episodes, one terminates at once and one is cut off then. So 3/4 are alive for the later steps."""
-    data = episodes([1, 1, 3, 3], [1, 1, 1, 2, 10, 1, 6, 30], terminal=[0])
-    assert [logged_return(data, steps) for steps in (1, 2, 3, 9)] == pytest.approx([1, 1 + 3, 4 + 15, 19])
-
-
 @pytest.mark.parametrize(
     ("lengths", "terminal", "steps"), [([5, 20], [0], 20), ([5, 20], [1], 200), ([20, 20], [0], 20), ([900], [], 600)]
 )
@@ -58,23 +45,15 @@ def test_policies_are_judged_up_to_the_step_limit_or_long_past_a_termination(len
     assert judged_steps(episodes(lengths, np.ones(sum(lengths)), terminal)) == steps
 
 
-def test_the_shared_error_is_the_judges_miss_beyond_chance_plus_the_rule_of_three():
-    """Each of 30 episodes returns 10, where the low reward would return 0. So the rule of three gives 1."""
-    data, exact = episodes([10] * 30, np.tile([0, 2], 150)), np.full((2, 20), 10.0)
-    scatter = np.tile([-6, 6], 10)  # the variance of the miss by chance is 36 (1/20 + 1/30) = 3
-    errors = [
-        shared_errors(returns, data, 10) for returns in (exact, exact - 4, exact + 1 + scatter, exact + 2 + scatter)
-    ]
-    assert np.array(errors) == pytest.approx(np.array([[1, 1], [1, 1 + 4], [1, 1], [1, 1 + np.sqrt(4 - 3)]]))
-    assert shared_errors(exact, episodes([10] * 2, np.tile([0, 2], 10)), 10) == pytest.approx([10, 10])
-    # Four times a hundred episodes halve the miss.
-    many = episodes([10] * 400, np.tile([0, 2], 2000))
-    assert shared_errors(exact - 4, many, 10) == pytest.approx([0.075, 0.075 + 2])
+def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_episodes():
+    def rates(distances, disagreement, lengths):
+        data = episodes(lengths, np.ones(sum(lengths)))
+        return -np.log1p(-failure_chances(np.array(distances), disagreement, data))
 
-
-def test_more_of_a_gain_is_doubted_further_from_the_clones_and_less_in_a_large_log():
-    assert overrated_share(np.array([0, 1, 4]), 1000) == pytest.approx([0, 1 / 5, 1 / 2])
-    assert overrated_share(np.array([8]), 200_000) == pytest.approx([1 / 2])
+    assert rates([0, 1, 2], 0.05, [10] * 36) == pytest.approx([0, 1, 2])
+    assert rates([1], 0.025, [10] * 36) == rates([1], 0.05, [10] * 144) == pytest.approx(0.5)
+    assert rates([1], 0.05, [36_000]) == pytest.approx(1)  # an unbroken series counts in thousands of steps
+    assert rates([9], 0, [10]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +89,7 @@ def test_a_gain_that_only_some_members_show_is_not_accepted(levers, deluded):
     assert model.step(states, imagined(states), PLANNERS).rewards > 0.5
     assert levers.step(states, imagined(states), JUDGES).rewards.abs() < 0.1
     clone = MLP([(torch.zeros(1, 4), torch.zeros(4))])
-    gains, bounds = lower_bounds([still, real, imagined], np.array([0, 1, 1]), [clone], model, 2000, configure())
+    gains, bounds = lower_bounds([still, real, imagined], [clone], model, 2000, configure())
     assert gains[1] == pytest.approx(10 * 0.8, abs=0.5)
     assert bounds[2] < bounds[0] == 0 < bounds[1] < gains[1]
 
@@ -136,7 +115,7 @@ def test_where_nothing_can_be_gained_it_clones_unless_a_given_alpha_asks_for_a_p
     flat = Transitions(slider.observations, slider.actions, np.ones(len(slider)), timeouts=slider.timeouts)
     fit = RepLCB().fit(flat, 0.9, configure("gaussian", "quick", alpha=alpha, settings=BRIEF))
     assert [each.gain for each in fit.candidates] == pytest.approx([0] * 6, abs=1e-4)
-    assert (fit.plan["kind"], fit.candidates[fit.chosen].seeks_reward) == (kind, alpha != "auto")
+    assert (fit.plan["kind"], fit.candidates[fit.chosen].planned) == (kind, alpha != "auto")
     assert fit.policy is fit.candidates[fit.chosen].policy
 
 

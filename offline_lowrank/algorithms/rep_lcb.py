@@ -49,7 +49,7 @@ class RepLCB(Learner):
             )
 
         # Where that can only be approached, π̂ is the candidate with the highest lower bound. A given α asks for a plan.
-        eligible = [at for at, each in enumerate(candidates) if each.seeks_reward or config.alpha == "auto"]
+        eligible = [at for at, each in enumerate(candidates) if each.planned or config.alpha == "auto"]
         best = candidates[chosen := max(eligible, key=lambda at: candidates[at].lower_bound)]
         rows = [
             {"name": each.name, "gain": each.gain, "lower_bound": each.lower_bound, "chosen": each is best}

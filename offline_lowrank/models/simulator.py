@@ -38,7 +38,6 @@ class Step(NamedTuple):
     actions: Tensor
     successors: Tensor
     rewards: Tensor
-    onward_rewards: Tensor  # if the episode goes on
     terminations: Tensor  # probabilities
     uncertainty: Tensor
     features: Tensor
@@ -71,6 +70,10 @@ class LearnedSimulator(Model):
         inputs = batches.inputs(checked := rows[:CHECK_ROWS])
         self.disagreement = float(self._disagreement(torch.stack([each(inputs) for each in networks])).sqrt().mean())
         """How far apart the members' predictions lie on the data, in deviations of a step."""
+        deviations = outcomes.log_stds(networks[0](inputs)).exp()[:, :-1]
+        errors = (deviations * residuals[np.arange(len(inputs)) % len(residuals)]).square().sum(dim=1)
+        error = float((errors / (outcomes.gain[:-1] > 0).sum().clamp(min=1)).sqrt().mean())
+        self._chance_share = max(1 - self.disagreement / (error or 1), 0)
         logged = self.step(batches.states(checked), batches.actions(checked), JUDGES).uncertainty
         self.usual_uncertainty = float(logged.quantile(_USUAL)) or 1.0
         """The most that is usual on the data."""
@@ -153,14 +156,14 @@ class LearnedSimulator(Model):
         widths = torch.stack([layer[-2] @ member.whitening for layer, member in zip(layers, chosen, strict=True)])
         squares = widths.square().sum(dim=2).mean(dim=0) + self._disagreement(each) / (self.disagreement**2 or 1)
         outputs = each.mean(dim=0) if shares is None else (each * shares).sum(dim=0)
-        successors, onward = outcomes.expected(states, actions, outputs)
-        terminations, rewards = torch.zeros_like(onward), onward
+        successors, rewards = outcomes.expected(states, actions, outputs)
+        terminations = torch.zeros_like(rewards)
         if self.terminations:
-            terminations, rewards = self.terminations[pair](states, actions, successors, onward)
+            terminations, rewards = self.terminations[pair](states, actions, successors, rewards)
         if noise is not None:
             successors = outcomes.drawn(states, actions, outputs, successors, noise)
         rewards, uncertainty = rewards.clamp(*outcomes.reward_bounds), (squares / 2 + 1e-12).sqrt()
-        return Step(states, actions, successors, rewards, onward, terminations, uncertainty, layers[0][-2])
+        return Step(states, actions, successors, rewards, terminations, uncertainty, layers[0][-2])
 
     def roll_out(
         self,
@@ -183,6 +186,10 @@ class LearnedSimulator(Model):
     def distrust(self, uncertainty: Tensor) -> Tensor:
         """The rate at which a step loses trust. After 30 steps at e times the usual uncertainty, 1/e of it is left."""
         return (uncertainty / self.usual_uncertainty).log().clamp(min=0) / _PATIENCE
+
+    def chance(self, rng: np.random.Generator, rows: int) -> Tensor:
+        """The `noise` without the share that the members' disagreement shows to be their own error."""
+        return self.noise(rng, rows, np.full(rows, self._chance_share))
 
     def noise(self, rng: np.random.Generator, rows: int, sizes: Array | None = None) -> Tensor:
         """For one step: a held-out row's residuals, so that they go together as real ones do, and uniform numbers.

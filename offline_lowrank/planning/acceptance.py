@@ -12,24 +12,20 @@ from torch import Tensor
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
-from offline_lowrank.data.horizon import survival
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.simulator import JUDGES, LearnedSimulator
 from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.heads import Head, head_of
 from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.parallel import side_by_side
-
-FEW_ROWS = 50_000
-"""Beyond so many, the allowances for a model's errors shrink as 1/√n, as a width does."""
+from offline_lowrank.planning.values import failed_reward
 
 _MOST_STEPS = 600
 _OUTLASTS = 10
 _ROLLOUTS = (24, 500)  # in each half of the work
 _RISK = 0.05  # that any of the bounds fails
-_LOST_REWARD, _FAILED_REWARD = 0.01, 0.1  # quantiles
-_OVERRATED = 0.25
-_FEW_EPISODES = 100
+_LOST_REWARD = 0.01  # a quantile
+_FAILURES = 120.0
 _LONG_EPISODE = 1000  # steps, so many of which count as an episode in a longer one
 _EVERY = 4  # steps, at which distances are measured
 _STREAMS = 5, 6
@@ -43,24 +39,17 @@ class Judged(NamedTuple):
 
 
 def lower_bounds(
-    actors: Sequence[MLP],
-    seek_reward: Array,
-    clones: Sequence[MLP],
-    simulator: LearnedSimulator,
-    rows: int,
-    context: Context,
+    actors: Sequence[MLP], clones: Sequence[MLP], simulator: LearnedSimulator, rows: int, context: Context
 ) -> tuple[list[float], list[float]]:
     """Each actor's gain in return over the first, and a lower bound on it. Each plays twice `rows` steps in a judge.
 
-    An actor may meet an error that all the members share, the more so the further it is from the `clones`, and if it
-    is one of those that `seek_reward`. The last clone is of the whole log. With its noise it stands for the logging
-    policy, and so shows how large that error is at the log's own distance.
+    Distances are from the first of the `clones`. The last, with its noise, stands for the logging policy.
     """
     data = simulator.outcomes.batches.data
     head, steps = head_of(simulator.scaling.codec), judged_steps(data)
 
     def distance(states: Tensor, actions: Tensor) -> Tensor:
-        return torch.stack([head.distance(clone(states), actions) for clone in clones]).amin(dim=0)
+        return head.distance(clones[0](states), actions)
 
     def judged(stream: int, context: Context) -> Judged:
         batches = Batches(data, context, simulator.scaling, stream)
@@ -77,10 +66,9 @@ def lower_bounds(
     halves = side_by_side([partial(judged, stream) for stream in _STREAMS], context)
     returns = np.concatenate([half.returns for half in halves], axis=2)
     distances = np.mean([half.distances for half in halves], axis=0)
-    distances, claimed = distances[:-1] / (distances[-1] or 1), (returns[:-1] - returns[0]).mean(axis=(1, 2))
-    errors = shared_errors(returns[-1], data, steps)[seek_reward * 1] * distances
-    errors += seek_reward * claimed.clip(min=0) * overrated_share(distances, len(data))
-    gains, bounds = gains_and_bounds(returns[:-1], errors - errors[0])
+    at_stake = returns[:-1].mean(axis=(1, 2)) - failed_reward(data) * min(steps, len(data) / data.episodes)
+    chances = failure_chances(distances[:-1] / (distances[-1] or 1), simulator.disagreement, data)
+    gains, bounds = gains_and_bounds(returns[:-1], chances * at_stake.clip(min=0))
     return gains.tolist(), bounds.tolist()
 
 
@@ -95,31 +83,14 @@ def gains_and_bounds(returns: Array, errors: Array) -> tuple[Array, Array]:
     return gains.mean(axis=(1, 2)), gains.mean(axis=2).min(axis=1) - margins
 
 
-def shared_errors(returns: Array, data: Transitions, steps: int) -> Array:
-    """How wrong the judges may be about any actor, and about one that seeks reward in the simulator.
+def failure_chances(distances: Array, disagreement: float, data: Transitions) -> Array:
+    """That an actor meets an error which all the members share, and so loses what it has earned in them.
 
-    The first is what a failure would cost that no episode showed. By the rule of three, n episodes leave that a chance
-    of 3/n. It counts for the share of them that did not terminate, since the others show how the task ends.
-    The second adds how far the judges' `returns` (judges, rollouts) for the logging policy miss the logged one, beyond
-    the chance of either. Past a hundred episodes that counts for less, at Theorem 6's rate of 1/√n.
+    It grows with the actor's distance, which is 1 for the logging policy, and with the members' `disagreement` on the
+    data. It falls at Theorem 6's rate of 1/√n, where n counts episodes, since those are what is independent.
     """
-    logged, episodes = logged_return(data, steps), max(data.episodes, len(data) // _LONG_EPISODE)
-    chance = returns.var() * (1 / returns.shape[1] + 1 / episodes)
-    at_stake = max(logged - _low_reward(data, _FAILED_REWARD) * min(steps, len(data) / data.episodes), 0)
-    missed = np.sqrt(max((returns.mean() - logged) ** 2 - chance, 0) * min(_FEW_EPISODES / episodes, 1))
-    return min(3 / episodes, 1) * (1 - data.terminals.sum() / data.episodes) * at_stake + np.array([0, missed])
-
-
-def overrated_share(distances: Array, rows: int) -> Array:
-    """Of a plan's gain, since a plan finds the errors that favour it. The logging policy has a distance of 1."""
-    excess = _OVERRATED * distances * min(FEW_ROWS / rows, 1) ** 0.5
-    return excess / (1 + excess)
-
-
-def _low_reward(data: Transitions, quantile: float) -> float:
-    """An episode that has ended pays 0."""
-    low = float(np.quantile(data.rewards, quantile))
-    return min(low, 0) if data.terminals.any() else low
+    episodes = max(data.episodes, len(data) // _LONG_EPISODE)
+    return -np.expm1(-_FAILURES * disagreement * distances / np.sqrt(episodes))
 
 
 def judged_steps(data: Transitions) -> int:
@@ -127,14 +98,6 @@ def judged_steps(data: Transitions) -> int:
     lengths = data.episode_lengths()
     cut_off = ~data.terminals[np.cumsum(lengths) - 1] & (lengths == lengths.max())
     return min(_MOST_STEPS, int(lengths.max()) * (1 if cut_off.any() else _OUTLASTS))
-
-
-def logged_return(data: Transitions, steps: int) -> float:
-    """Over so many steps. The episodes that go on stand in for those that were cut off."""
-    times = data.steps()
-    return float(
-        (survival(times, data.terminals)[:-1] * np.bincount(times, data.rewards) / np.bincount(times))[:steps].sum()
-    )
 
 
 def _likeliest(head: Head, simulator: LearnedSimulator, actor: MLP, states: Tensor) -> Tensor:
@@ -157,12 +120,12 @@ def _judged(
     count = int(np.clip(rows // steps, *_ROLLOUTS))
     starts = batches.states(np.resize(rng.permutation(data.episode_starts()), count)).repeat(copies, 1)
     shares = scaling.tensor(np.tile(np.eye(2).repeat(count, axis=1), len(policies)))[..., None]
-    low = _low_reward(data, _LOST_REWARD) / scaling.reward_unit
+    low = failed_reward(data, _LOST_REWARD) / scaling.reward_unit
 
     def choose(states: Tensor) -> Tensor:
         return torch.cat([policy(own) for policy, own in zip(policies, states.chunk(len(policies)), strict=True)])
 
-    rollout = simulator.roll_out(starts, choose, JUDGES, lambda: simulator.noise(rng, count).repeat(copies, 1), shares)
+    rollout = simulator.roll_out(starts, choose, JUDGES, lambda: simulator.chance(rng, count).repeat(copies, 1), shares)
     lost, returns, distances, weights = starts.new_zeros(4, len(starts))
     trusted = 1 - lost
     for taken, step in enumerate(islice(rollout, steps)):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -18,7 +17,7 @@ from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.parallel import side_by_side
 from offline_lowrank.nn.reporting import Reports
 from offline_lowrank.nn.trainer import Trainer
-from offline_lowrank.planning.acceptance import FEW_ROWS, lower_bounds
+from offline_lowrank.planning.acceptance import lower_bounds
 from offline_lowrank.planning.cloning import better_rows, clone
 from offline_lowrank.planning.penalised_simulator import PenalisedSimulator
 from offline_lowrank.planning.penalty import Penalty
@@ -29,33 +28,25 @@ from offline_lowrank.policies.learned import LearnedPolicy, actor_policy
 from offline_lowrank.settings import Weight
 
 
-class _Rung(NamedTuple):
-    """One plan, with the weight of its support term. Unless it `seeks_reward`, it only keeps to the data and alive."""
-
-    name: str
-    support: float
-    seeks_reward: bool = True
-
-
-# Within a ladder, each plan goes on from the one before. The two ladders are climbed side by side.
-_TIMID = _Rung("steered clone", 0.3, seeks_reward=False), _Rung("timid plan", 0.15)
-_BOLD = _Rung("bold plan", 0.03), _Rung("boldest plan", 0.003)
+# Each plan, with the weight of its support term. It goes on from the one before it in its ladder.
+_TIMID = {"close plan": 0.6, "timid plan": 0.15}
+_BOLD = {"bold plan": 0.03, "boldest plan": 0.003}
 _JUDGED_ROWS = 40  # for each round of a plan
-_EXACT = 0.03  # the disagreement, in deviations of a step, below which the penalty shrinks in proportion
+_FEW_ROWS = 50_000  # beyond so many, the penalty shrinks as 1/√n, as a width does
 
 
 @dataclass(frozen=True)
 class ActorCritic(Planner[LearnedSimulator]):
     name = "actor-critic"
     rounds: int = 400
-    penalty_rewards: Weight = 4.0
+    penalty_rewards: Weight = 6.0
 
     def calibrated(
         self, model: LearnedSimulator, penalty: Penalty, moment: Array, data: Transitions, gamma: float
     ) -> Penalty:
         """b̂ is 0 up to the data's own uncertainty, and grows by `penalty_rewards` mean rewards for each time that."""
         allowance = float(np.sqrt(np.trace(np.linalg.solve(penalty.covariance, moment)) / len(data)))
-        share = min(model.disagreement / _EXACT, 1) * min(math.sqrt(FEW_ROWS / len(data)), 1)
+        share = min(math.sqrt(_FEW_ROWS / len(data)), 1)
         rewards = share * self.penalty_rewards * float(np.abs(data.rewards).mean())
         return replace(penalty, alpha=rewards / allowance / penalty.scale.range, allowance=allowance, proportional=True)
 
@@ -63,7 +54,7 @@ class ActorCritic(Planner[LearnedSimulator]):
         self, model: LearnedSimulator, penalty: Penalty, data: Transitions, gamma: float, context: Context
     ) -> LearnedPolicy:
         stages = _Stages(model, penalty, data, gamma, self.rounds)
-        ladder = [rung._replace(support=rung.support * penalty.support) for rung in _BOLD]
+        ladder = [support * penalty.support for support in _BOLD.values()]
         return actor_policy(stages.plans(stages.start(context), ladder, True, context)[-1], model.scaling, data)
 
     def candidates(
@@ -74,14 +65,13 @@ class ActorCritic(Planner[LearnedSimulator]):
         stages = _Stages(model, penalty, data, gamma, self.rounds)
         start, whole = side_by_side((stages.start, stages.clone), context)
         assert isinstance(start, Start) and isinstance(whole, MLP)
-        ladders = [partial(stages.plans, start, ladder, ladder is _BOLD) for ladder in (_TIMID, _BOLD)]
+        ladders = [partial(stages.plans, start, [*ladder.values()], ladder is _BOLD) for ladder in (_TIMID, _BOLD)]
         clones, (timid, bold) = [start.clone, whole], side_by_side(ladders, context)
         actors = [actor.copy(model.scaling.action_width) for actor in clones + timid + bold]
-        names = ["clone of the best part", "clone of the whole log", *(rung.name for rung in _TIMID + _BOLD)]
-        seeks = [False, False, *(rung.seeks_reward for rung in _TIMID + _BOLD)]
-        gains, bounds = lower_bounds(actors, np.array(seeks), clones, model, _JUDGED_ROWS * self.rounds, context)
+        names = ["clone of the best part", "clone of the whole log", *_TIMID, *_BOLD]
+        gains, bounds = lower_bounds(actors, clones, model, _JUDGED_ROWS * self.rounds, context)
         return [
-            Candidate(names[at], actor_policy(actor, model.scaling, data), at >= len(clones), seeks[at], gain, bound)
+            Candidate(names[at], actor_policy(actor, model.scaling, data), at >= len(clones), gain, bound)
             for at, (actor, gain, bound) in enumerate(zip(actors, gains, bounds, strict=True))
         ]
 
@@ -110,7 +100,7 @@ class _Stages:
         rows = better_rows(batches, values, self.gamma)
         return Start(clone(batches, trainer, rows), values, rows)
 
-    def plans(self, start: Start, ladder: Sequence[_Rung], reported: bool, context: Context) -> list[MLP]:
+    def plans(self, start: Start, ladder: Sequence[float], reported: bool, context: Context) -> list[MLP]:
         """If they are `reported`, they make the fit's learning curve."""
         batches = Batches(self.data, context, self.model.scaling, 2 + reported)
         iteration, rounds = PolicyIteration(batches, start), Trainer(self.data, context).budget(self.rounds)
@@ -123,7 +113,7 @@ class _Stages:
                 reports.after(done, done / total, {"penalised_return": mean_return})
             context.progress("Planning", done, total)
 
-        for rung in ladder:
-            simulator = PenalisedSimulator(self.model, self.penalty, self.gamma, rung.seeks_reward)
-            actors.append(iteration.improved(simulator, rung.support, rounds, after_round))
+        simulator = PenalisedSimulator(self.model, self.penalty, self.gamma)
+        for support in ladder:
+            actors.append(iteration.improved(simulator, support, rounds, after_round))
         return actors

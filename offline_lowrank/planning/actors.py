@@ -18,7 +18,6 @@ _MEMORY = 0.97
 _STATES_A_STEP = 512
 _CONTINUOUS_RATE = 1e-3
 _NEAR, _LEAST_NEARNESS = 0.25, 0.2  # a weight, and a share
-_NOISE = 0.3  # of the clone's scale
 _BESIDE = 0.1  # in standard deviations of a state
 _RADIUS = 0.5  # in the clone's scales, at a weight of 1
 _MULTIPLIER_RATE, _MOST_MULTIPLIER = 0.05, 100.0
@@ -69,7 +68,7 @@ class ContinuousActor(Actor):
 
     def choose(self, states: Tensor) -> Tensor:
         noise = self._batches.normal(len(states), len(self._scale))
-        return torch.addcmul(self.network(states), noise, self._scale, value=_NOISE * self._nearness).clamp(-1, 1)
+        return torch.addcmul(self.network(states), noise, self._scale, value=self._nearness**2).clamp(-1, 1)
 
     def improve(self, starts: Tensor, values: Values) -> Rollouts:
         rollouts = []

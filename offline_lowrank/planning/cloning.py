@@ -27,7 +27,7 @@ _STATE_NOISE = 0.02  # in standard deviations
 _BEST = 0.98  # a quantile of the returns
 _TEMPERATURE = 0.15  # of the way from the worst return to the best
 _MOST_ADVANTAGE = 2.0  # in standard deviations
-_LEAST_SHARE = 0.1  # of the log, that the best part counts as
+_LEAST_SHARE, _LEAST_ROWS = 0.1, 3000  # that the best part counts as
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ def better_rows(batches: Batches, values: Values, gamma: float) -> Array:
     worst = min(whole.min(), failed_reward(data) * lengths.mean())
     scores = batches.scaling.tensor((whole - best).clip(max=0) / (_TEMPERATURE * (best - worst) or 1))
     scores += min(len(data) / _SMALL_LOG, 1) * advantages.clamp(max=_MOST_ADVANTAGE)
-    while scores.softmax(dim=0).square().sum() * len(rows) > 1 / _LEAST_SHARE:
+    least = np.clip(_LEAST_ROWS / len(data), _LEAST_SHARE, 0.9) * len(rows)
+    while scores.softmax(dim=0).square().sum() > 1 / least:
         scores *= 0.9
     return batches.resample(rows, scores)
 

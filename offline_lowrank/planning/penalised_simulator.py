@@ -31,25 +31,19 @@ class Rollouts(NamedTuple):
 
 
 class PenalisedSimulator:
-    """In the networks' units, and in the members that are for planning.
+    """In the networks' units, and in the members that are for planning."""
 
-    Unless it `pays`, every step on the way earns the log's mean reward. Only the penalty and the endings then count.
-    """
-
-    def __init__(self, simulator: LearnedSimulator, penalty: Penalty, gamma: float, pays: bool = True) -> None:
+    def __init__(self, simulator: LearnedSimulator, penalty: Penalty, gamma: float) -> None:
         self.simulator, self._penalty, self.gamma = simulator, penalty, gamma
         self._whitening = simulator.scaling.tensor(whitening(penalty.covariance) * simulator.feature_gain)
         self._lowest = penalty.scale.lowest / simulator.scaling.reward_unit
         self._range = penalty.scale.range / simulator.scaling.reward_unit
-        self._flat_reward = None if pays else simulator.outcomes.mean[-1]
         # The best-paid states may be the least certain, and yet certain enough. A charge there would cost reward.
-        self._free = max(1, _SMALL_ERROR / (simulator.disagreement or 1)) if pays else 1
+        self._free = max(1, _SMALL_ERROR / (simulator.disagreement or 1))
 
     def penalised(self, step: Step) -> tuple[Tensor, Tensor]:
         """A step's rewards, and its chances of going on."""
         penalty, rewards, going_on = self._penalty, step.rewards, 1 - step.terminations
-        if self._flat_reward is not None:
-            rewards = rewards + going_on * (self._flat_reward - step.onward_rewards)
         if not penalty.alpha:
             return rewards, going_on
         if not penalty.proportional:
@@ -68,7 +62,7 @@ class PenalisedSimulator:
     ) -> Rollouts:
         """Follow `choose` from each start. The returns are differentiable through the simulator."""
         simulator = self.simulator
-        rollout = simulator.roll_out(starts, choose, PLANNERS, lambda: simulator.noise(batches.rng, len(starts)))
+        rollout = simulator.roll_out(starts, choose, PLANNERS, lambda: simulator.chance(batches.rng, len(starts)))
         steps = Step(*map(torch.cat, zip(*islice(rollout, ROLLOUT_STEPS), strict=True)))
         rewards, going_on, next_values = (
             part.view(ROLLOUT_STEPS, -1) for part in (*self.penalised(steps), values(steps.successors))

@@ -23,7 +23,6 @@ class Candidate(NamedTuple):
     name: str
     policy: LearnedPolicy
     planned: bool  # trained in the model
-    seeks_reward: bool
     gain: float
     lower_bound: float
 
