@@ -23,12 +23,12 @@ def episodes(lengths, rewards, terminal=()):
     return Transitions(0.0 * rows, 0.0 * rows, rewards, terminals=ends, timeouts=np.isin(rows, last) & ~ends)
 
 
-def test_a_bound_is_the_lower_judge_s_gain_less_the_shared_error_and_the_rollouts_own():
+def test_a_bound_is_the_lower_judge_s_gain_less_its_losses_and_the_rollouts_error():
     """Every actor meets the same luck. The second gains 2 or 4, by the judge, and the third 5 ± 1, by the rollout."""
-    luck = np.random.default_rng(0).normal(0, 100, (2, 4))
+    luck = np.tile(np.random.default_rng(0).normal(0, 100, 4), (2, 1))
     returns = np.stack([luck, luck + np.array([[2], [4]]), luck + np.array([4, 6, 4, 6])])
     gains, bounds = gains_and_bounds(returns, np.array([0, 0.5, 0]))
-    assert gains == pytest.approx([0, 3, 5])
+    assert gains == pytest.approx([0, 2, 5])
     assert bounds == pytest.approx([0, 2 - 0.5, 5 - norm.isf(0.05 / 2) / np.sqrt(3)])
 
 
@@ -50,9 +50,9 @@ def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_ep
         data = episodes(lengths, np.ones(sum(lengths)))
         return -np.log1p(-failure_chances(np.array(distances), disagreement, data))
 
-    assert rates([0, 1, 2], 0.05, [10] * 36) == pytest.approx([0, 1, 2])
-    assert rates([1], 0.025, [10] * 36) == rates([1], 0.05, [10] * 144) == pytest.approx(0.5)
-    assert rates([1], 0.05, [36_000]) == pytest.approx(1)  # an unbroken series counts in thousands of steps
+    assert rates([0, 1, 2], 0.05, [10] * 225) == pytest.approx([0, 0.5, 2])
+    assert rates([1], 0.025, [10] * 225) == pytest.approx(0.25) == rates([1], 0.05, [10] * 900)
+    assert rates([1], 0.05, [225_000]) == pytest.approx(0.5)  # an unbroken series counts in thousands of steps
     assert rates([9], 0, [10]) == 0
 
 
@@ -89,7 +89,7 @@ def test_a_gain_that_only_some_members_show_is_not_accepted(levers, deluded):
     assert model.step(states, imagined(states), PLANNERS).rewards > 0.5
     assert levers.step(states, imagined(states), JUDGES).rewards.abs() < 0.1
     clone = MLP([(torch.zeros(1, 4), torch.zeros(4))])
-    gains, bounds = lower_bounds([still, real, imagined], [clone], model, 2000, configure())
+    gains, bounds = lower_bounds([still, real, imagined], clone, model, 2000, configure())
     assert gains[1] == pytest.approx(10 * 0.8, abs=0.5)
     assert bounds[2] < bounds[0] == 0 < bounds[1] < gains[1]
 

@@ -67,10 +67,10 @@ def _joined(seen: Array) -> Iterator[tuple[list[int], Array]]:
 
 
 def _are_few(codes: Array) -> bool:
-    """A flag's four moves always are."""
+    """A flag's four moves always are. A column that never moves, such as an episode's goal, is simply kept."""
     now, later = np.split(codes, 2)
     moves = len(np.unique(now * (codes.max() + 1) + later))
-    return bool(0 < codes.max() < _MOST_LEVELS and moves <= max(len(now) / _ROWS_A_MOVE, 4))
+    return bool((now != later).any() and codes.max() < _MOST_LEVELS and moves <= max(len(now) / _ROWS_A_MOVE, 4))
 
 
 def _codes(values: Array) -> Array:

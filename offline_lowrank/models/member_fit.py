@@ -16,6 +16,9 @@ from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.trainer import Trainer
 
 _DEPTH, _RATE = 3, 1e-2
+# Every episode must get through its start, which few rows show. So its first steps are drawn more often.
+_EARLY, _EARLY_PART = 0.05, 3  # a share of the longest episode; one more draw for so many
+_BATCHES = 40  # in a small log, whose batches may be down to half the usual size
 _MOST_RESIDUAL = 10.0  # in deviations
 
 
@@ -39,6 +42,9 @@ class MemberFit:
         data, scaling = outcomes.batches.data, outcomes.batches.scaling
         self._outcomes, self._batches = outcomes, Batches(data, context, scaling, stream)
         self._trainer, self._rows = Trainer(data, context), np.flatnonzero(~held_out)
+        early = self._rows[data.steps()[self._rows] <= _EARLY * data.episode_lengths().max()]
+        self._rows = np.append(self._rows, np.resize(early, len(self._rows) // _EARLY_PART if len(early) else 0))
+        self._size = min(self._batches.size, max(self._batches.size // 2, len(data) // _BATCHES))
         self._checked = self._batches.at_most(np.flatnonzero(held_out), CHECK_ROWS)
         inputs = scaling.state_width + scaling.action_width
         self.network = self._batches.network(inputs, *[rank] * _DEPTH, outcomes.width)
@@ -54,7 +60,7 @@ class MemberFit:
 
     def _loss(self) -> Tensor:
         """Weighting by the deviation leaves the optimum where it is, and keeps the hard rows from being given up."""
-        found = self._errors(self._batches.draw(self._rows))
+        found = self._errors(self._batches.draw(self._rows, self._size))
         weighted = found.negative_log_densities() * found.log_stds.detach().exp() * found.known
         return weighted.mean() + found.surprise.mean() / weighted.shape[1]
 

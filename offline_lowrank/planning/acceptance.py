@@ -1,6 +1,6 @@
 """Lower confidence bounds on candidates' returns, from the members of the simulator that no plan has met."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from offline_lowrank.context import Context
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.simulator import JUDGES, LearnedSimulator
 from offline_lowrank.nn.batches import Batches
-from offline_lowrank.nn.heads import Head, head_of
+from offline_lowrank.nn.heads import head_of
 from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.parallel import side_by_side
 from offline_lowrank.planning.values import failed_reward
@@ -25,7 +25,7 @@ _OUTLASTS = 10
 _ROLLOUTS = (24, 500)  # in each half of the work
 _RISK = 0.05  # that any of the bounds fails
 _LOST_REWARD = 0.01  # a quantile
-_FAILURES = 120.0
+_FAILURES = 150.0  # set by measurement: see docs/method.md
 _LONG_EPISODE = 1000  # steps, so many of which count as an episode in a longer one
 _EVERY = 4  # steps, at which distances are measured
 _STREAMS = 5, 6
@@ -39,58 +39,41 @@ class Judged(NamedTuple):
 
 
 def lower_bounds(
-    actors: Sequence[MLP], clones: Sequence[MLP], simulator: LearnedSimulator, rows: int, context: Context
+    actors: Sequence[MLP], clone: MLP, simulator: LearnedSimulator, rows: int, context: Context
 ) -> tuple[list[float], list[float]]:
-    """Each actor's gain in return over the first, and a lower bound on it. Each plays twice `rows` steps in a judge.
-
-    Distances are from the first of the `clones`. The last, with its noise, stands for the logging policy.
-    """
+    """Each actor's gain in return over the first, and a lower bound on it. Each plays twice `rows` steps in a judge."""
     data = simulator.outcomes.batches.data
-    head, steps = head_of(simulator.scaling.codec), judged_steps(data)
-
-    def distance(states: Tensor, actions: Tensor) -> Tensor:
-        return head.distance(clones[0](states), actions)
+    steps = judged_steps(data)
 
     def judged(stream: int, context: Context) -> Judged:
-        batches = Batches(data, context, simulator.scaling, stream)
-        sample, policies = (
-            head.sampler(clones[-1], batches),
-            [partial(_likeliest, head, simulator, actor) for actor in actors],
-        )
-
-        def logging_policy(states: Tensor) -> Tensor:
-            return simulator.scaling.tensor(sample(states))
-
-        return _judged([*policies, logging_policy], distance, simulator, batches, steps, rows)
+        return _judged(actors, clone, simulator, Batches(data, context, simulator.scaling, stream), steps, rows)
 
     halves = side_by_side([partial(judged, stream) for stream in _STREAMS], context)
     returns = np.concatenate([half.returns for half in halves], axis=2)
-    distances = np.mean([half.distances for half in halves], axis=0)
-    at_stake = returns[:-1].mean(axis=(1, 2)) - failed_reward(data) * min(steps, len(data) / data.episodes)
-    chances = failure_chances(distances[:-1] / (distances[-1] or 1), simulator.disagreement, data)
-    gains, bounds = gains_and_bounds(returns[:-1], chances * at_stake.clip(min=0))
+    at_stake = returns.mean(axis=(1, 2)) - failed_reward(data) * min(steps, len(data) / data.episodes)
+    chances = failure_chances(np.mean([half.distances for half in halves], axis=0), simulator.disagreement, data)
+    gains, bounds = gains_and_bounds(returns, (chances - chances[0]).clip(min=0) * at_stake.clip(min=0))
     return gains.tolist(), bounds.tolist()
 
 
-def gains_and_bounds(returns: Array, errors: Array) -> tuple[Array, Array]:
-    """Of each actor over the first. returns: (actors, judges, rollouts); the judges' shared `errors`: (actors,).
+def gains_and_bounds(returns: Array, losses: Array) -> tuple[Array, Array]:
+    """Of each actor over the first, where each has its lower judge's return. returns: (actors, judges, rollouts).
 
-    A bound is the lower judge's gain, less that error and the rollouts' own, at a level at which all hold together.
+    A bound is less the actor's expected `losses`, and the rollouts' own error at a level at which all hold together.
     """
-    gains = returns - returns[0]
-    sampling = gains.mean(axis=1).std(axis=1, ddof=1) / np.sqrt(gains.shape[2])
-    margins = errors + norm.isf(_RISK / max(len(returns) - 1, 1)) * sampling
-    return gains.mean(axis=(1, 2)), gains.mean(axis=2).min(axis=1) - margins
+    values = returns.mean(axis=2).min(axis=1)
+    sampling = (returns - returns[0]).mean(axis=1).std(axis=1, ddof=1) / np.sqrt(returns.shape[2])
+    return (gains := values - values[0]), gains - losses - norm.isf(_RISK / max(len(returns) - 1, 1)) * sampling
 
 
 def failure_chances(distances: Array, disagreement: float, data: Transitions) -> Array:
     """That an actor meets an error which all the members share, and so loses what it has earned in them.
 
-    It grows with the actor's distance, which is 1 for the logging policy, and with the members' `disagreement` on the
-    data. It falls at Theorem 6's rate of 1/√n, where n counts episodes, since those are what is independent.
+    It grows with the members' `disagreement` on the data and, as a divergence does, with the square of the distance
+    from the clone. It falls at Theorem 6's rate of 1/√n, where n counts episodes, since those are independent.
     """
     episodes = max(data.episodes, len(data) // _LONG_EPISODE)
-    return -np.expm1(-_FAILURES * disagreement * distances / np.sqrt(episodes))
+    return -np.expm1(-_FAILURES * disagreement * distances**2 / np.sqrt(episodes))
 
 
 def judged_steps(data: Transitions) -> int:
@@ -100,43 +83,38 @@ def judged_steps(data: Transitions) -> int:
     return min(_MOST_STEPS, int(lengths.max()) * (1 if cut_off.any() else _OUTLASTS))
 
 
-def _likeliest(head: Head, simulator: LearnedSimulator, actor: MLP, states: Tensor) -> Tensor:
-    return head.likeliest(simulator.scaling.permitted(states, actor(states)))
-
-
 def _judged(
-    policies: Sequence[Callable[[Tensor], Tensor]],
-    distance: Callable[[Tensor, Tensor], Tensor],
-    simulator: LearnedSimulator,
-    batches: Batches,
-    steps: int,
-    rows: int,
+    actors: Sequence[MLP], clone: MLP, simulator: LearnedSimulator, batches: Batches, steps: int, rows: int
 ) -> Judged:
-    """Every policy meets the same starts and the same noise in each judge.
+    """Every actor meets the same starts and the same noise in each judge.
 
     The part of a rollout that has lost the simulator's trust earns a low reward from then on.
     """
-    data, rng, scaling, copies = batches.data, batches.rng, batches.scaling, 2 * len(policies)
+    data, rng, scaling, copies = batches.data, batches.rng, batches.scaling, 2 * len(actors)
     count = int(np.clip(rows // steps, *_ROLLOUTS))
     starts = batches.states(np.resize(rng.permutation(data.episode_starts()), count)).repeat(copies, 1)
-    shares = scaling.tensor(np.tile(np.eye(2).repeat(count, axis=1), len(policies)))[..., None]
-    low = failed_reward(data, _LOST_REWARD) / scaling.reward_unit
+    shares = scaling.tensor(np.tile(np.eye(2).repeat(count, axis=1), len(actors)))[..., None]
+    head, low = head_of(scaling.codec), failed_reward(data, _LOST_REWARD) / scaling.reward_unit
 
     def choose(states: Tensor) -> Tensor:
-        return torch.cat([policy(own) for policy, own in zip(policies, states.chunk(len(policies)), strict=True)])
+        outputs = torch.cat([actor(own) for actor, own in zip(actors, states.chunk(len(actors)), strict=True)])
+        return head.likeliest(scaling.permitted(states, outputs))
 
     rollout = simulator.roll_out(starts, choose, JUDGES, lambda: simulator.chance(rng, count).repeat(copies, 1), shares)
     lost, returns, distances, weights = starts.new_zeros(4, len(starts))
     trusted = 1 - lost
     for taken, step in enumerate(islice(rollout, steps)):
         if taken % _EVERY == 0:
-            distances, weights = distances + trusted * distance(step.states, step.actions), weights + trusted
+            distances, weights = (
+                distances + trusted * head.distance(clone(step.states), step.actions),
+                weights + trusted,
+            )
         kept = trusted * (-simulator.distrust(step.uncertainty)).exp()
         lost = lost + trusted - kept
         returns, trusted = returns + kept * step.rewards + lost * low, kept * (1 - step.terminations)
         if trusted.max() < 1e-3:
             returns = returns + lost * low * (steps - taken - 1)
             break
-    parts = (part.view(len(policies), 2, count).cpu().double().numpy() for part in (returns, distances, weights))
+    parts = (part.view(len(actors), 2, count).cpu().double().numpy() for part in (returns, distances, weights))
     paid, far, weight = parts
     return Judged(paid * scaling.reward_unit, far.sum(axis=(1, 2)) / weight.sum(axis=(1, 2)))

@@ -31,6 +31,7 @@ from offline_lowrank.settings import Weight
 # Each plan, with the weight of its support term. It goes on from the one before it in its ladder.
 _TIMID = {"close plan": 0.6, "timid plan": 0.15}
 _BOLD = {"bold plan": 0.03, "boldest plan": 0.003}
+_LATER = 0.7  # of the rounds, for a plan that goes on from another
 _JUDGED_ROWS = 40  # for each round of a plan
 _FEW_ROWS = 50_000  # beyond so many, the penalty shrinks as 1/√n, as a width does
 
@@ -69,7 +70,7 @@ class ActorCritic(Planner[LearnedSimulator]):
         clones, (timid, bold) = [start.clone, whole], side_by_side(ladders, context)
         actors = [actor.copy(model.scaling.action_width) for actor in clones + timid + bold]
         names = ["clone of the best part", "clone of the whole log", *_TIMID, *_BOLD]
-        gains, bounds = lower_bounds(actors, clones, model, _JUDGED_ROWS * self.rounds, context)
+        gains, bounds = lower_bounds(actors, start.clone, model, _JUDGED_ROWS * self.rounds, context)
         return [
             Candidate(names[at], actor_policy(actor, model.scaling, data), at >= len(clones), gain, bound)
             for at, (actor, gain, bound) in enumerate(zip(actors, gains, bounds, strict=True))
@@ -103,17 +104,17 @@ class _Stages:
     def plans(self, start: Start, ladder: Sequence[float], reported: bool, context: Context) -> list[MLP]:
         """If they are `reported`, they make the fit's learning curve."""
         batches = Batches(self.data, context, self.model.scaling, 2 + reported)
-        iteration, rounds = PolicyIteration(batches, start), Trainer(self.data, context).budget(self.rounds)
+        iteration, first = PolicyIteration(batches, start), Trainer(self.data, context).budget(self.rounds)
+        rounds = [math.ceil(first * (_LATER if at else 1)) for at in range(len(ladder))]
         reports = Reports(context.report, lambda: actor_policy(iteration.actor, batches.scaling, self.data))
-        actors, total = list[MLP](), rounds * len(ladder)
+        simulator, actors, total = PenalisedSimulator(self.model, self.penalty, self.gamma), list[MLP](), sum(rounds)
 
         def after_round(done: int, mean_return: Tensor) -> None:
-            done += rounds * len(actors)
+            done += sum(rounds[: len(actors)])
             if reported:
                 reports.after(done, done / total, {"penalised_return": mean_return})
             context.progress("Planning", done, total)
 
-        simulator = PenalisedSimulator(self.model, self.penalty, self.gamma)
-        for support in ladder:
-            actors.append(iteration.improved(simulator, support, rounds, after_round))
+        for support, count in zip(ladder, rounds, strict=True):
+            actors.append(iteration.improved(simulator, support, count, after_round))
         return actors

@@ -17,7 +17,8 @@ from offline_lowrank.planning.values import Values
 _MEMORY = 0.97
 _STATES_A_STEP = 512
 _CONTINUOUS_RATE = 1e-3
-_NEAR, _LEAST_NEARNESS = 0.25, 0.2  # a weight, and a share
+_NEAR, _FAR = 0.1, 0.005  # weights
+_MOST_NOISE = 0.1  # of half the actions' range
 _BESIDE = 0.1  # in standard deviations of a state
 _RADIUS = 0.5  # in the clone's scales, at a weight of 1
 _MULTIPLIER_RATE, _MOST_MULTIPLIER = 0.05, 100.0
@@ -60,15 +61,14 @@ class ContinuousActor(Actor):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._multiplier, self._clip = self._weight, Clipper()
-        # The further an actor may go, the faster it learns, and the more exactly it has to act.
-        self._nearness = min(math.sqrt(self._weight / _NEAR), 1)
-        self._optimiser = self._soap(_CONTINUOUS_RATE / max(self._nearness, _LEAST_NEARNESS))
+        # The further an actor may go, the faster it learns.
+        self._optimiser = self._soap(_CONTINUOUS_RATE * math.sqrt(_NEAR / min(max(self._weight, _FAR), _NEAR)))
         logged = self._batches.states(self._batches.draw(count=4096))
         self._scale = locations_and_scales(self._clone(logged))[1].mean(dim=0)
 
     def choose(self, states: Tensor) -> Tensor:
         noise = self._batches.normal(len(states), len(self._scale))
-        return torch.addcmul(self.network(states), noise, self._scale, value=self._nearness**2).clamp(-1, 1)
+        return torch.addcmul(self.network(states), noise, self._scale.clamp(max=_MOST_NOISE)).clamp(-1, 1)
 
     def improve(self, starts: Tensor, values: Values) -> Rollouts:
         rollouts = []
