@@ -27,7 +27,6 @@ from offline_lowrank.planning.values import fit_logged_values
 from offline_lowrank.policies.learned import LearnedPolicy, actor_policy
 from offline_lowrank.settings import Weight
 
-
 # Each plan, with the weight of its support term. It goes on from the one before it in its ladder.
 _TIMID = {"close plan": 0.6, "timid plan": 0.15}
 _BOLD = {"bold plan": 0.03, "boldest plan": 0.003}
