@@ -88,9 +88,11 @@ def of_the_rules(result: RunFields) -> str:
     """How near the rules come to the policy, and what they would earn alone."""
     if not result.advice or (value := result.advice.rules_value) is None:
         return "These rules sum up what it does, and the policy itself is finer."
+    amounts = any(each.mean for each in result.advice.rules[0].recommended)
+    close = ", to within a tenth of an amount's range," * amounts
     opening = (
-        f"The rules below act as it does on {share(result.advice.rules_agreement or 0)} of the rows. They are saved as "
-        "a policy of their own, in the folder “rules”."
+        f"The rules below act as it does{close} on {share(result.advice.rules_agreement or 0)} of the rows. They are "
+        "saved as a policy of their own, in the folder “rules”."
     )
     if isinstance(value, Unknown):
         return f"{opening} What they would earn is not known. {value.reason}"
@@ -99,8 +101,8 @@ def of_the_rules(result: RunFields) -> str:
     sure = f"95% interval {ends}" if (ends := interval(value, "improvement")) else "no interval"
     verdict = {"better": "better than today's", "worse": "worse than today's", "unknown": "not known to be better"}
     return (
-        f"{opening} Used instead, they change the return by {number(change)} ({sure}), so they are "
-        f"{verdict[value.improvement_verdict]}.{costs.of_the_rules(result, value)}"
+        f"{opening} Used instead, and on the same assumptions, they change the return by {number(change)} ({sure}), "
+        f"so they are {verdict[value.improvement_verdict]}.{costs.of_the_rules(result, value)}"
     )
 
 

@@ -177,7 +177,7 @@ def _then(sample: RowSample, base: Array, slopes: Array) -> tuple[RuleAction, ..
             continue
         for name, at in zip(column.names() if column.shape else [column.name], outputs, strict=False):
             terms = [(names[row], float(f"{slopes[row, at]:.7g}")) for row in np.flatnonzero(slopes[:, at])]
-            found.append(RuleAction(column=name, base=float(f"{base[at]:.7g}"), slopes=tuple(terms)))
+            found.append(RuleAction(column=name, base=float(f"{base[at]:z.7g}"), slopes=tuple(terms)))
     return tuple(found)
 
 
