@@ -108,24 +108,31 @@ def predicted(
     if explore is not None:
         rng = np.random.default_rng(seed)
         actions, chances = explored(actions, space, mask, table.support.action_ends, explore, rng)
-    result = _action_columns(schema, space, actions, readable)
+    parts = (
+        _answers(table, space, observations[rows], actions[rows], None if mask is None else mask[rows], readable[rows])
+        for rows in blocks(len(frame))
+    )
+    result = pd.concat(parts).set_axis(index)
+    return result if explore is None else result.assign(**{PROPENSITY: np.where(readable, chances, np.nan)})
+
+
+def _answers(
+    table: TableUse, space: Space, observations: Array, actions: Array, mask: Array | None, readable: Array
+) -> pd.DataFrame:
+    """The actions' columns, and those that explain them."""
+    result = _action_columns(table.schema, space, actions, readable)
     result[SUPPORTED] = supported = readable & table.support.supported(observations, actions, space)
-    if table.gains:
-        values = feature_values(observations, schema, mask)
-        gains = [table.gains.of(values[rows], actions[rows], space) for rows in blocks(len(values))]
-        result[GAIN] = np.where(supported, np.concatenate(gains), np.nan)
-    if table.gains and (listed := finite_actions(space)) is not None:
-        others = np.tile(readable[:, None], len(listed)) if mask is None else readable[:, None] & mask
-        others &= table.support.supported_actions(observations, listed, space)
+    if table.gains is None:
+        return result
+    values = feature_values(observations, table.schema, mask)
+    result[GAIN] = np.where(supported, table.gains.of(values, actions, space), np.nan)
+    if (listed := finite_actions(space)) is not None:
+        others = readable[:, None] & table.support.supported_actions(observations, listed, space)
+        others &= True if mask is None else mask
         others[np.arange(len(actions)), places(actions, listed, space)] = False
-        scores = (
-            np.where(others[rows], table.gains.of_each_action(values[rows]), -np.inf) for rows in blocks(len(values))
-        )
-        second = listed[np.concatenate([each.argmax(axis=1) for each in scores])]
-        result[_runner_up_names(schema)] = _action_columns(schema, space, second, others.any(axis=1))
-    if explore is not None:
-        result[PROPENSITY] = np.where(readable, chances, np.nan)
-    return result.set_axis(index)
+        second = listed[np.where(others, table.gains.of_each_action(values), -np.inf).argmax(axis=1)]
+        result[_runner_up_names(table.schema)] = _action_columns(table.schema, space, second, np.any(others, axis=1))
+    return result
 
 
 def _further_columns(table: TableUse, space: Space, explore: float | None) -> list[str]:
