@@ -11,7 +11,7 @@ from offline_lowrank import InputError, Transitions, coverage, export, load_poli
 from offline_lowrank.algorithms.rep_lcb import RepLCB
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.api.config import configure
-from offline_lowrank.models import simulator_fit
+from offline_lowrank.models import rollout_simulator, simulator_fit
 from offline_lowrank.models.chain import Chain
 from offline_lowrank.models.routes import best_routes
 from offline_lowrank.models.slow_features import explained_by_distance
@@ -72,7 +72,8 @@ def wandering(any_goal):
 def test_pieces_of_walks_are_joined_into_a_route_and_an_unlogged_corridor_is_not_covered(
     any_goal, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(simulator_fit, "fit_simulator", None)  # an environment leaves nothing for it to do
+    for module in (simulator_fit, rollout_simulator):  # an environment leaves nothing for a simulator to do
+        monkeypatch.setattr(module, "fit_simulator", None)
 
     def shortcut(seen):
         return (3 * (CORNERS[3] - (seen["achieved_goal"] if any_goal else seen))).clip(-1, 1)

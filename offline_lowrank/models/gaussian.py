@@ -29,7 +29,7 @@ class Gaussian(ModelFamily):
     def trial(self, data: Transitions, held_out: Array, context: Context) -> Trial:
         from offline_lowrank.models.simulator_fit import fit_simulator
 
-        fits = [fit_simulator(data, held_out, rank, self, context) for rank in self.ranks]
+        fits = [fit_simulator(data, held_out, rank, self.steps, context, self.trains_features) for rank in self.ranks]
         scores = [float("-inf") if (score := fit["log_likelihood"]) is None else score for _, fit in fits]
         model, fit = fits[scores.index(max(scores))]
         return Trial(

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -11,10 +10,8 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
 from offline_lowrank.data.split import held_out_rows
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.models.gaussian import Gaussian
 from offline_lowrank.models.member_fit import MemberFit
 from offline_lowrank.models.outcomes import Outcomes
-from offline_lowrank.models.protocol import Model
 from offline_lowrank.models.simulator import PAIRS, LearnedSimulator
 from offline_lowrank.models.termination import Termination, fit_terminations
 from offline_lowrank.nn.batches import Batches
@@ -23,19 +20,16 @@ from offline_lowrank.nn.parallel import side_by_side
 from offline_lowrank.nn.trainer import Trainer
 from offline_lowrank.spaces.factored import within
 
-# The simulator that was fitted for rollouts beside a model of another class.
-_BESIDE = WeakKeyDictionary[Model, LearnedSimulator]()
-
 
 def fit_simulator(
-    data: Transitions, held_out: Array, rank: int, family: Gaussian, context: Context
+    data: Transitions, held_out: Array, rank: int, steps: int, context: Context, trains_features: bool = True
 ) -> tuple[LearnedSimulator, dict[str, float | None]]:
     """Also how its first member does on the `held_out` rows. The others hold out other rows, so that none is lost."""
-    outcomes, steps = Outcomes(batches := Batches(data, context)), Trainer(data, context).budget(family.steps)
+    outcomes, steps = Outcomes(batches := Batches(data, context)), Trainer(data, context).budget(steps)
 
     def fitted(number: int, context: Context) -> MemberFit:
         rows = held_out_rows(data, context.seed + number) if number else held_out
-        (member := MemberFit(outcomes, rank, rows, context, 100 + number)).fit(steps, family.trains_features)
+        (member := MemberFit(outcomes, rank, rows, context, 100 + number)).fit(steps, trains_features)
         return member
 
     members = side_by_side([partial(fitted, number) for number in range(2 * PAIRS)], context)
@@ -50,19 +44,6 @@ def fit_simulator(
     residuals = torch.cat([member.residuals() for member in members])
     residuals = residuals - residuals.mean(dim=0) if len(residuals) else residuals.new_zeros(1, residuals.shape[1])
     return LearnedSimulator(outcomes, networks, residuals, terminations), members[0].held_out_fit()
-
-
-def simulator_of(model: Model | None, data: Transitions, context: Context) -> LearnedSimulator:
-    """The `model` itself if it is a simulator of these very rows, and else one that is fitted once for it."""
-    if isinstance(model, LearnedSimulator) and model.outcomes.batches.data is data:
-        return model
-    if model and (earlier := _BESIDE.get(model)) and earlier.outcomes.batches.data is data:
-        return earlier
-    family = context.settings(Gaussian)
-    simulator = fit_simulator(data, held_out_rows(data, context.seed), max(family.ranks), family, context)[0]
-    if model:
-        _BESIDE[model] = simulator
-    return simulator
 
 
 def restored_simulator(arrays: Mapping[str, Array], data: Transitions, context: Context) -> LearnedSimulator:

@@ -83,6 +83,6 @@ def _predicted(model: "LearnedSimulator", rows: Array, member: int) -> tuple[Arr
 
 
 def simulator(logs: Logs) -> "LearnedSimulator":
-    from offline_lowrank.models.simulator_fit import simulator_of  # imports torch
+    from offline_lowrank.models.rollout_simulator import simulator_of  # imports torch
 
     return simulator_of(logs.model, logs.data, logs.context)

@@ -97,6 +97,6 @@ class ByModel:
 
     @cached_property
     def _simulator(self) -> "LearnedSimulator":
-        from offline_lowrank.models.simulator_fit import simulator_of
+        from offline_lowrank.models.rollout_simulator import simulator_of
 
         return simulator_of(self.distribution.model, self.distribution.data, self.context)
