@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import offline_lowrank as ol
 from offline_lowrank import InputError, Transitions
-from offline_lowrank.algorithms.kernel_lcb import suits_kernel
+from offline_lowrank.algorithms.kernel_choice import suits_kernel
 from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.api.config import configure
 from offline_lowrank.data.transitions import state_masks
@@ -211,7 +211,9 @@ def test_the_ridge_by_blocks_is_the_ridge_on_all_the_features():
         assert ridge.widths(states)[:, action] ** 2 == pytest.approx(np.diag(own @ inverse @ own.T))
 
 
-def test_a_log_of_a_fixed_rule_is_not_left_to_the_kernel():
-    frame = jobs()[0].drop(columns="allowed")
-    assert suits_kernel(ol.load(frame, columns=ROLES))
-    assert not suits_kernel(ol.load(frame.assign(job=np.where(frame.load > 1.5, "service", "wait")), columns=ROLES))
+def test_the_kernel_takes_only_what_it_predicts_as_well_as_trees_and_latents_do():
+    frame, config = jobs()[0].drop(columns="allowed"), configure()
+    assert suits_kernel(ol.load(frame, columns=ROLES), config)
+    striped = np.where(frame.load * 10 % 2 > 1, "service", "wait")
+    assert not suits_kernel(ol.load(frame.assign(job=striped), columns=ROLES), config)
+    assert not suits_kernel(ol.collect("lowrank/Block-v0", ["uniform"], episodes=60), config)

@@ -1,7 +1,7 @@
-"""REP-LCB on kernel features, for short and noisy tasks with finite actions, such as most business logs.
+"""REP-LCB on kernel features, for short tasks with finite actions, such as most business logs.
 
-Where chance decides much of what follows a step, a simulator adds only its own errors. So each backup is a regression
-on the logged successors: pessimistic least-squares value iteration (Jin, Yang and Wang, arXiv 2012.15085).
+No simulator adds its errors, since each backup is a regression on the logged successors. This is pessimistic
+least-squares value iteration (Jin, Yang and Wang, arXiv 2012.15085).
 """
 
 import math
@@ -23,8 +23,6 @@ _UNITS, _SHARPNESS, _SIZE = 256, 4.0, 2.0
 _CURVES = 88  # features beyond one for each column
 _ENTRIES = 2**24  # in all the blocks of Σ̂
 _FLAG_GAIN, _FIT_RIDGE = 0.5, 1e-3
-_SHORT, _MANY_ACTIONS, _NOISY = 100, 32, 0.2
-_LEAVES = 64
 _BARRED = -1e30
 _WHY = "The policy is planned by least squares on kernel features. The model serves coverage and estimates."
 
@@ -68,7 +66,8 @@ def kernel_features(data: Transitions, rng: np.random.Generator) -> _Features:
 
 
 class KernelLCB(Learner):
-    name = "rep-lcb-kernel"
+    def __init__(self, name: str = "rep-lcb-kernel") -> None:
+        self.name = name
 
     def check(self, data: Transitions, config: Config) -> None:
         if not data.action_space.count:
@@ -113,40 +112,6 @@ class KernelLCB(Learner):
                 values[part] = (level + scores.max(axis=1)).clip(scale.lowest, scale.lowest + scale.range)
             config.progress("Planning", done + 1, sweeps)
         return Fit(features.policy(weights, offsets), None, penalty, {"kind": "kernel", "reason": _WHY})
-
-
-def suits_kernel(data: Transitions) -> bool:
-    """Whether episodes are short, the log explores, and the actions are many or a table's outcomes are noisy."""
-    count = data.action_space.count
-    if not count or data.observation_space.count or data.episode_lengths().max() > _SHORT:
-        return False
-    noisy = count > _MANY_ACTIONS or (data.origin.schema is not None and _unexplained(data) > _NOISY)
-    return noisy and _explores(data)
-
-
-def _explores(data: Transitions) -> bool:
-    """Whether a tree fails to tell held-out rows' actions. Under a fixed rule, only a clone is sure to do as well."""
-    from sklearn.tree import DecisionTreeClassifier  # it would add a second to every command
-
-    rows = np.random.default_rng(0).permutation(len(data))[: 2 * _SAMPLE_ROWS]
-    states, actions = (
-        data.observation_space.vectors(data.observations[rows]),
-        data.action_space.index(data.actions[rows]),
-    )
-    tree = DecisionTreeClassifier(max_leaf_nodes=_LEAVES, random_state=0).fit(states[::2], actions[::2])
-    return bool(1 - tree.score(states[1::2], actions[1::2]) > _NOISY * (1 - np.bincount(actions).max() / len(rows)))
-
-
-def _unexplained(data: Transitions) -> float:
-    """1 − R² on ψ, as a mean over the reward and the change in each column. With no step to fit, it is 1."""
-    rng, vectors = np.random.default_rng(0), data.observation_space.vectors
-    if not len(rows := at_most(np.flatnonzero(data.next_known & ~data.terminals), 5 * _SAMPLE_ROWS, rng)):
-        return 1.0
-    features = kernel_features(data, rng)(data.observations[rows]).astype(float)
-    ridge = ActionRidge(features, data.action_space.index(data.actions[rows]), data.action_space.count)
-    changes = vectors(data.next_observations[rows]) - vectors(data.observations[rows])
-    outcomes = [(each - each.mean()) / each.std() for each in (data.rewards[rows], *changes.T) if np.ptp(each)]
-    return float(np.mean([ridge.residuals(each, ridge.weights(each)).var() for each in outcomes] or 1))
 
 
 def _alpha(data: Transitions, gamma: float, rank: int, config: Config) -> float:

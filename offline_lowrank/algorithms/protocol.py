@@ -85,6 +85,10 @@ class Learner(ABC):
         """Raise `InputError` unless it can be fitted to the data."""
         check_network_inputs(data.observation_space)
 
+    def for_data(self, data: Transitions, config: Config) -> "Learner":
+        """The learner for this preprocessed data. It is settled once, and then also makes every refit."""
+        return self
+
     def is_quick(self, data: Transitions, config: Config) -> bool:
         """Whether it trains no network on this data, and so can be fitted many times."""
         return False

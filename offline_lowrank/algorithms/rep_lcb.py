@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from offline_lowrank.algorithms.calibration import calibrate
-from offline_lowrank.algorithms.kernel_lcb import KernelLCB, suits_kernel
+from offline_lowrank.algorithms.kernel_choice import suits_kernel
+from offline_lowrank.algorithms.kernel_lcb import KernelLCB
 from offline_lowrank.algorithms.protocol import Config, Fit, Learner
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.data.transitions import Transitions
@@ -21,12 +22,13 @@ class RepLCB(Learner):
     def check(self, data: Transitions, config: Config) -> None:
         """It asks no more of the data than its model class does."""
 
+    def for_data(self, data: Transitions, config: Config) -> Learner:
+        return KernelLCB(self.name) if config.model is None and suits_kernel(data, config) else self
+
     def is_quick(self, data: Transitions, config: Config) -> bool:
-        return config.model.dynamics == "table" if config.model else is_finite(data) or suits_kernel(data)
+        return config.model.dynamics == "table" if config.model else is_finite(data)
 
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit:
-        if config.model is None and suits_kernel(data):
-            return KernelLCB().fit(data, gamma, config)
         if config.model and not config.model.plans(data):  # its features then serve coverage and the estimates alone
             return replace(self.fit(data, gamma, replace(config, model=config.settings(Gaussian))), representation=None)
         config = replace(config, report=config.report.start())
@@ -70,6 +72,12 @@ class UntrainedRepLCB(RepLCB):
     """On random features, to show what learning them is worth."""
 
     name = "rep-lcb-untrained"
+
+    def for_data(self, data: Transitions, config: Config) -> Learner:
+        return self
+
+    def is_quick(self, data: Transitions, config: Config) -> bool:
+        return False
 
     def check(self, data: Transitions, config: Config) -> None:
         if config.model and config.model.name != RandomFeatures.name:

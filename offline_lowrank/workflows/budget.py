@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offline_lowrank.algorithms.preprocessing import Preprocessed
 from offline_lowrank.algorithms.protocol import Config, Fit
 from offline_lowrank.context import Reporter
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.held_out import with_best_estimator
 from offline_lowrank.ope.logs import Logs, Target, of_costs
-from offline_lowrank.ope.policy_on_states import OnStates
+from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.results.budget import CostBudget, PricedPlan
 from offline_lowrank.unknown import Unknown
 from offline_lowrank.workflows.recording import ValueRecorder
@@ -34,10 +34,13 @@ class Trial(NamedTuple):
 
 
 def within_budget(
-    learn: Callable[[Config], Fit], states: Preprocessed, task: Task, config: Config
+    learn: Callable[[Config], Fit], on_states: Callable[[Policy], Policy], data: Transitions, task: Task, config: Config
 ) -> tuple[Fit, Config, CostBudget]:
-    """The fit to keep, the config with its price, and every plan tried. If none fits, the cheapest is kept."""
-    data, budget, recorder, on_states = states.data, config.budget, ValueRecorder(task), OnStates(states)
+    """The fit to keep, the config with its price, and every plan tried. If none fits, the cheapest is kept.
+
+    `data` is preprocessed, and `on_states` makes a fit's policy one for its states.
+    """
+    budget, recorder = config.budget, ValueRecorder(task)
     assert data.costs is not None and budget is not None
     quick, logs = config.learner.is_quick(data, config), Logs(data, None, task.gamma, task.horizon.steps, config)
     outcomes = [each if quick else with_best_estimator(each) for each in (logs, of_costs(logs))]

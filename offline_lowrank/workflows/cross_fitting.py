@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from offline_lowrank.algorithms.protocol import Config
+from offline_lowrank.algorithms.protocol import Config, Fit
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.models.protocol import Model
@@ -21,6 +21,7 @@ from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown
 from offline_lowrank.workflows.assessor import Assessor
+from offline_lowrank.workflows.budget import within_budget
 
 # Each half's luck steers the policy that the other half judges. Where no action matters, that correlates their errors.
 _CORRELATION = 2 / math.pi
@@ -125,12 +126,19 @@ def cross_fitted(assessor: Assessor, config: Config) -> CrossFit | Unknown:
 
 
 def _refitted(rows: Array, assessor: Assessor, config: Config) -> tuple[Policy, Model | None]:
-    """A policy on the models' states, and any model behind it."""
-    states, learner = assessor.preprocessed, config.learner
+    """A policy on the models' states, and any model behind it. A quick learner finds its own price for a budget."""
+    states, learner, config = assessor.preprocessed, config.learner, replace(config, budget_share=_REFIT_SHARE)
     data = some_episodes(states.data if learner.takes_states else states.logged, rows)
-    fit = learner.fit(config.priced(data), assessor.task.gamma, replace(config, budget_share=_REFIT_SHARE))
-    if not learner.takes_states:
-        return assessor.on_states(fit.policy.adapted(states.logged)), None
-    assert isinstance(fit.policy, LearnedPolicy)
-    policy = assessor.on_states(preprocessed(fit.policy, states.preprocessor))
-    return policy, fit.representation.selection.model if fit.representation else None
+
+    def fit_at(config: Config) -> Fit:
+        return learner.fit(config.priced(data), assessor.task.gamma, config)
+
+    def on_states(policy: Policy) -> Policy:
+        if not learner.takes_states:
+            return assessor.on_states(policy.adapted(states.logged))
+        assert isinstance(policy, LearnedPolicy)
+        return assessor.on_states(preprocessed(policy, states.preprocessor))
+
+    searched = config.budget is not None and learner.is_quick(data, config)
+    fit = within_budget(fit_at, on_states, data, assessor.task, config)[0] if searched else fit_at(config)
+    return on_states(fit.policy), fit.representation.selection.model if fit.representation else None

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from offline_lowrank.algorithms.calibration import calibrate
@@ -12,6 +13,7 @@ from offline_lowrank.algorithms.protocol import Config, Fit
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.data.transitions import fingerprint
 from offline_lowrank.ope.combined import why_doubted
+from offline_lowrank.ope.policy_on_states import OnStates
 from offline_lowrank.ope.row_gains import fitted_gains
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.registry import planner_for
@@ -108,26 +110,36 @@ def learn_alone(task: Task, config: Config) -> Policy:
 def learn_within_budget(
     states: Preprocessed, task: Task, config: Config
 ) -> tuple[Fit, float, Config, CostBudget | None]:
-    """What `learn` gives, the config with the price that any budget calls for, and how that was found."""
+    """What `learn` gives, the config for refits, with any price that a budget calls for, and how that was found."""
+    started, config = time.perf_counter(), replace(config, learner=config.learner.for_data(states.data, config))
     if config.budget is None:
-        return *learn(states, task.gamma, config), config, None
-    started = time.perf_counter()
-    fit, config, budget = within_budget(lambda priced: learn(states, task.gamma, priced)[0], states, task, config)
-    return fit, time.perf_counter() - started + states.seconds, config, budget
+        fit, budget = _fitted(states, task.gamma, config), None
+    else:
+        fit_at = partial(_fitted, states, task.gamma)
+        fit, config, budget = within_budget(fit_at, OnStates(states), states.data, task, config)
+    return fit, _seconds(started, fit, states, config), config, budget
 
 
 def learn(states: Preprocessed, gamma: float, config: Config) -> tuple[Fit, float]:
-    """The fit, and its seconds. A reused representation counts at the time that it first took."""
-    takes_states, names = config.learner.takes_states, states.logged.observation_names
+    """The fit, and its seconds."""
     started = time.perf_counter()
+    fit = _fitted(states, gamma, replace(config, learner=config.learner.for_data(states.data, config)))
+    return fit, _seconds(started, fit, states, config)
+
+
+def _fitted(states: Preprocessed, gamma: float, config: Config) -> Fit:
+    takes_states, names = config.learner.takes_states, states.logged.observation_names
     fit = config.learner.fit(config.priced(states.data if takes_states else states.logged), gamma, config)
-    seconds = time.perf_counter() - started + states.seconds * takes_states
-    if fit.representation and fit.representation.reused:
-        seconds += fit.representation.seconds
     if isinstance(policy := fit.policy, LearnedPolicy):
         policy = preprocessed(policy, states.preprocessor) if takes_states else policy
         fit = replace(fit, policy=replace(policy, observation_names=names))
-    return fit, seconds
+    return fit
+
+
+def _seconds(started: float, fit: Fit, states: Preprocessed, config: Config) -> float:
+    """A reused representation counts at the time that it first took."""
+    reused = fit.representation.seconds if fit.representation and fit.representation.reused else 0
+    return time.perf_counter() - started + states.seconds * config.learner.takes_states + reused
 
 
 def with_table(policy: Policy, task: Task) -> Policy:
