@@ -20,8 +20,7 @@ from offline_lowrank.results.coverage import Step
 _BUDGET = 0.1  # of the logged rows
 _POINTS, _DIRECTIONS, _CANDIDATES, _SAMPLE = 40, 64, 1000, 8000
 _SPARE = 1.5  # times the episodes that would just do, since the features and the floor move with the new rows
-_DETAILED = 5
-"""So many of the steps also get their unusual columns."""
+_DETAILED = 5  # of the steps, which also get their unusual columns
 
 
 class _Pairs(NamedTuple):
@@ -57,14 +56,11 @@ def remedy(coverage: Coverage, shift: Shift, occupancy: Occupancy) -> Remedy:
         share = min((1 / limit - 1 / ratio) / (1 - 1 / ratio), 0.8) if ratio > limit else 0
         return len(distribution.data) * share / (1 - share) / length
 
-    needs = [
-        _episodes_to_lower(coverage, target, features, pairs.visits),
-        to_dilute(shift.error_ratio.mean, coverage.error_limit),
-    ]
-    if any(
-        test.test not in ("condition_number", "error_ratio") or not test.value for test in coverage.failed_tests(shift)
-    ):
-        needs.append(_episodes_to_reach(pairs, unlogged, max(shift.unsupported_mass.mean, shift.unlogged_routes.mean)))
+    needs = [_episodes_to_lower(coverage, target, features, pairs.visits)]
+    needs.append(to_dilute(shift.error_ratio.mean, coverage.error_limit))
+    outside, failed = max(shift.unsupported_mass.mean, shift.unlogged_routes.mean), coverage.failed_tests(shift)
+    if any(each.test not in ("condition_number", "error_ratio") or not each.value for each in failed):
+        needs.append(_episodes_to_reach(pairs, unlogged, outside))
         # Each pair that was never logged is a direction of its own, where the discount may favour a first step.
         needs.append(to_dilute(math.inf, coverage.condition_limit * discounted / length) * unlogged.any())
     steps = _steps(distribution.data, occupancy, pairs, features, target)
@@ -145,11 +141,8 @@ def _episodes_to_reach(pairs: _Pairs, unlogged: Array, outside: float) -> float:
     new episode goes beyond n earlier ones with chance about 1/n.
     """
     tried = np.geomspace(1, 1e7, 141)
-    missing = (
-        np.exp(-tried[:, None] * pairs.visits[unlogged]) @ pairs.weights[unlogged]
-        if unlogged.any()
-        else outside / tried
-    )
+    missing = np.exp(-tried[:, None] * pairs.visits[unlogged]) @ pairs.weights[unlogged]
+    missing = missing if unlogged.any() else outside / tried
     return float(tried[np.argmax(missing <= max(MASS_MARGIN, missing[-1]))])
 
 

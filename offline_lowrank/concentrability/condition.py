@@ -4,7 +4,6 @@
 eigenvalue of `data` is added to each of its eigenvalues.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,18 +21,10 @@ _LEADING = 16
 
 def relative_condition_number(target: Array, data: Array, ridge: float = 0.0) -> float:
     """C = sup over x of xᵀ target x / xᵀ data x; infinite if `target` reaches a direction that `data` does not."""
-    return condition_numbers(target, data, [ridge])[0]
-
-
-def condition_numbers(target: Array, data: Array, ridges: Sequence[float]) -> list[float]:
-    """C under each ridge."""
     if data.ndim == 2:
         data, vectors = np.linalg.eigh(data)
         target = vectors.T @ target @ vectors
-    return [_in_eigenbasis(target, regularised(data, ridge)) for ridge in ridges]
-
-
-def _in_eigenbasis(target: Array, eigenvalues: Array) -> float:
+    eigenvalues = regularised(data, ridge)
     reach = target if target.ndim == 1 else np.diag(target)
     reached = eigenvalues > _NEGLIGIBLE * eigenvalues.max()
     if reach[~reached].sum() > 1e3 * _NEGLIGIBLE * reach.sum():

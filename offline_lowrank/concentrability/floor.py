@@ -1,6 +1,6 @@
 """The floor: how far the logging policy's own episodes go beyond the data, with each fold held out in turn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,17 +14,12 @@ _ROWS = 60_000
 _POOL_ROWS = 2000
 
 
-@dataclass(frozen=True)
-class Floor:
-    """The logging policy's shift. `departed_mass` counts all steps after an unsupported one, as finite models do."""
+def floor_of(distribution: DataDistribution, gamma: float, horizon: int) -> tuple[Shift, float]:
+    """The logging policy's shift, and its mass from each episode's first unsupported step on, as finite models count.
 
-    shift: Shift
-    departed_mass: float
-
-
-def floor_of(distribution: DataDistribution, gamma: float, horizon: int) -> Floor:
-    """The floor, whose Ĉ is the geometric mean of the folds'. A small log's folds are pooled, lest they inflate it."""
-    data, finite = distribution.data, distribution.finite
+    Its Ĉ is the geometric mean of the folds'. A small log's folds are pooled, lest they inflate it.
+    """
+    data, finite, ridge = distribution.data, distribution.finite, distribution.ridge
     rows = np.flatnonzero(data.steps() < horizon)
     own = logged_occupancy(data, rows, gamma, "held-out data")
     if not finite:
@@ -36,26 +31,15 @@ def floor_of(distribution: DataDistribution, gamma: float, horizon: int) -> Floo
     targets = distribution.reduced.grouped_moments(own.observations, own.actions, folds, counted)
     present = np.flatnonzero((sizes := np.bincount(folds, counted)) > 0)
     pools = present % np.clip(len(data) // _POOL_ROWS if distribution.resampled else 1, 1, len(sizes))
-    number, ends = np.inf, None
-    if len(present):
-        moments = np.stack(
-            [condition.whitened(targets[at], distribution.rests[at], distribution.ridge) for at in present]
-        )
-        number = _pooled(moments, sizes[present], pools)
-        ends = (
-            _interval(number, moments, sizes[present], pools) if distribution.resampled and len(present) > 1 else None
-        )
-    one = shift.details.error_ratio and 1.0  # by definition
+    moments = np.array([condition.whitened(targets[at], distribution.rests[at], ridge) for at in present])
+    number = _pooled(moments, sizes[present], pools) if len(present) else np.inf
+    ends = _interval(number, moments, sizes[present], pools) if distribution.resampled and len(present) > 1 else None
+    errors = dict.fromkeys(("error_ratio", "measured_error_ratio"), shift.details.error_ratio and 1.0)  # by definition
     details = shift.details.replace(
-        condition_number_interval=ends or TOO_FEW_EPISODES,
-        condition_number_by_ridge=None,
-        error_ratio=one,
-        measured_error_ratio=one,
+        condition_number_interval=ends or TOO_FEW_EPISODES, condition_number_by_ridge=None, **errors
     )
-    shift = replace(
-        shift, condition_number=number, least_condition_number=number, error_ratio=Estimate(1.0, 0.0), details=details
-    )
-    return Floor(shift, _mass_from_first(outside, own))
+    shift = replace(shift, condition_number=number, least_condition_number=number, error_ratio=Estimate(1.0, 0.0))
+    return replace(shift, details=details), _mass_from_first(outside, own)
 
 
 def _pooled(moments: Array, sizes: Array, pools: Array) -> float:

@@ -22,16 +22,14 @@ def departure(occupancy: Occupancy, outside: Array) -> tuple[tuple[ShareAtStep, 
     return profile, next((point.step for point in profile if point.share >= _LEAVING), None)
 
 
-def unlogged(data: Transitions, occupancy: Occupancy, chosen: Array, finite: bool) -> list[StepExample]:
-    """Among the `chosen` pairs, which the data lacks, those with the most weight. Of vectors, one stands for all."""
+def unlogged(data: Transitions, occupancy: Occupancy, chosen: Array, count: int) -> list[StepExample]:
+    """Among the `chosen` pairs, which the data lacks, those with the most weight."""
     rows = np.flatnonzero(chosen & (occupancy.weights > 0))
     if not len(rows):
         return []
     pairs = np.column_stack([occupancy.observations[rows], occupancy.actions[rows]])
     _, first, pair = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
-    heaviest = np.argsort(-np.bincount(pair.ravel(), occupancy.weights[rows]), kind="stable")[
-        : EXAMPLES if finite else 1
-    ]
+    heaviest = np.argsort(-np.bincount(pair.ravel(), occupancy.weights[rows]), kind="stable")[:count]
     return [StepExample(ratio=None, **dict(described(data, occupancy, row))) for row in rows[first[heaviest]]]
 
 

@@ -86,7 +86,7 @@ class DataDistribution:
             outside = self.support.outside(occupancy.observations, occupancy.actions)
         observations, actions, trusted = occupancy.observations, occupancy.actions, occupancy.trusted()
         unlogged, (estimated, measured) = self.unlogged(observations, actions), self._errors.along(trusted)
-        lacking = gaps.unlogged(self.data, trusted, unlogged if self.finite else outside, bool(self.finite))
+        lacking = gaps.unlogged(self.data, trusted, *((unlogged, gaps.EXAMPLES) if self.finite else (outside, 1)))
         outside = outside if occupancy.extrapolated is None else outside | occupancy.extrapolated
         mass = weighted_mean(outside, occupancy.weights, occupancy.episodes)
         barred = float(np.average(self.support.barred(observations, actions), weights=occupancy.weights))
@@ -100,22 +100,17 @@ class DataDistribution:
             error_ratio=estimated if isinstance(estimated, Unknown) else estimated.mean,
             measured_error_ratio=measured if isinstance(measured, Unknown) else measured.mean,
         )
-        counted = trusted.weights * ~(
-            unlogged & (self.finite is None or self.finite.all_features is None)
-        )  # φ is known
+        counted = trusted.weights * ~(unlogged & (not self.finite or self.finite.all_features is None))  # φ is known
         if not counted.any():
             return Shift(np.inf, 1.0, *tests, details)
 
         groups = np.zeros(len(counted), int)
         if occupancy.episodes is not None:
             groups = np.unique(occupancy.episodes, return_inverse=True)[1] % GROUPS
-        targets, sizes = (
-            self.reduced.grouped_moments(observations, actions, groups, counted),
-            np.bincount(groups, counted),
-        )
-        target = targets.sum(axis=0) / counted.sum()
+        targets = self.reduced.grouped_moments(observations, actions, groups, counted)
+        target, sizes = targets.sum(axis=0) / counted.sum(), np.bincount(groups, counted)
         ridges = sorted({*_SHOWN_RIDGES, self.ridge})
-        numbers = dict(zip(ridges, condition.condition_numbers(target, self.moment, ridges), strict=True))
+        numbers = {ridge: condition.relative_condition_number(target, self.moment, ridge) for ridge in ridges}
         number = least = numbers[self.ridge]
         ends: Interval | Unknown = TOO_FEW_EPISODES
         if self.resampled and (len(sizes) > 1 or occupancy.episodes is None):

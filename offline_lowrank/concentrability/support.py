@@ -73,14 +73,13 @@ class TreeSupport(Support):
         rows, self._space = at_most(np.arange(len(data)), _TREE_ROWS, np.random.default_rng(0)), data.action_space
         states, actions = _columns(data.observations), _columns(data.actions)
         grower = DecisionTreeClassifier if self._space.count else DecisionTreeRegressor
-        labels = (
-            self._space.index(data.actions[rows]) if self._space.count else actions[rows] * standardisation(actions)[1]
-        )
+        labels = self._space.index(data.actions) if self._space.count else actions * standardisation(actions)[1]
         self._tree = grower(max_leaf_nodes=_CELLS, min_samples_leaf=0.5 / _CELLS, random_state=0)
-        self._tree.fit(states[rows], labels)
+        self._tree.fit(states[rows], labels[rows])
         binned = [states] if self._space.count else [states, actions]
         low, high = (np.concatenate([end(part, axis=0) for part in binned]).astype(float) for end in (np.min, np.max))
         self._step = np.maximum((high - low) / _BINS, 1e-6 * np.abs(low) + 1e-12)
+        # A key stands for a cell, a column and a slot, or else for a cell and a discrete action. States use cell 0.
         self._origin, self._binned = low - (_NEAR + 1.5) * self._step, 2 * _CELLS * len(low) * _SLOTS
         super().__init__(data, folds, self._binned + 2 * _CELLS * self._space.count)
 

@@ -29,13 +29,12 @@ class Coverage:
     """A policy is covered if it passes the tests against the floor, and the data is large enough for a floor.
 
     It is not covered if it fails by more than the logging policy itself could, by chance or by a model's error. Both
-    verdicts need a margin about the threshold, which is wider the fewer the episodes. So less data never covers more.
+    verdicts need a margin about the threshold, which is wider the fewer the episodes. So less data must show more.
     """
 
     def __init__(self, distribution: DataDistribution, gamma: float, horizon: int, threshold: float) -> None:
-        self.distribution, self.threshold = distribution, threshold
-        self._floor = floor_of(distribution, gamma, horizon)
-        self.floor, data = self._floor.shift, distribution.data
+        self.distribution, self.threshold, data = distribution, threshold, distribution.data
+        self.floor, self._departed_mass = floor_of(distribution, gamma, horizon)
         self._samples, self.gamma, self.horizon = independent_samples(data), gamma, horizon
         self._margin = 1 + FEW_EPISODES / self._samples
         self.error_limit = max(threshold / self._margin, 1)
@@ -77,7 +76,7 @@ class Coverage:
         if shift.unlogged_action_mass > UNLOGGED_SHARE + 10 / self._samples:
             return False
         if modelled and self.distribution.finite:
-            floor = replace(floor, unsupported_mass=replace(floor.unsupported_mass, mean=self._floor.departed_mass))
+            floor = replace(floor, unsupported_mass=replace(floor.unsupported_mass, mean=self._departed_mass))
         own = control() if control else None
         if own and not too_small and self._passes_against(shift, own):
             return True
