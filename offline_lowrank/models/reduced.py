@@ -4,7 +4,7 @@ Hundreds of spare features would only show how well a network can tell two polic
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import eigh
@@ -14,14 +14,19 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.linear import default_features, leading_axes
 from offline_lowrank.models.protocol import Model
 
-if TYPE_CHECKING:
-    from offline_lowrank.models.simulator import LearnedSimulator
-
 _MOST_LINEAR, _MOST_CURVED = 256, 64
 _ROWS = 30_000
 _STANDARD_ERRORS = 2.0  # within which a smaller rank is as good as the likeliest
 _LEAST_GAIN = 0.01  # in nats a step
 _RIDGE = 1e-4
+
+
+class Ensemble(Protocol):
+    """Members whose `predictions` (members, rows, columns) are of the `changes` of state (rows, columns)."""
+
+    def predictions(self, observations: Array, actions: Array) -> Array: ...
+
+    def changes(self, observations: Array, successors: Array) -> Array: ...
 
 
 class Extended(Model):
@@ -46,7 +51,7 @@ class Reduced(Extended):
     The curvature is what linear features miss of the members' mean prediction. Its errors are the first member's.
     """
 
-    def __init__(self, simulator: "LearnedSimulator", data: Transitions, held_out: Array) -> None:
+    def __init__(self, simulator: Ensemble, data: Transitions, held_out: Array) -> None:
         super().__init__(data, self._curved)
         self._simulator, rng = simulator, np.random.default_rng(0)
         goes_on = data.next_known & ~data.terminals
