@@ -53,7 +53,8 @@ def test_the_reason_is_the_test_that_failed_in_a_stored_result_too(covering):
     mass[DATA.observations, DATA.actions], total = 0, mass.sum()
     assert lacks.why(optimal).startswith(f"{mass.sum() / total:.1%} of its steps are outside the data")
     assert ["Ĉ" in lacks.why(row) for row in (uniform, optimal)] == [True, False]
-    stored = covering.to_json()
+    stored, rule = covering.to_json(), covering.coverage
+    stored["coverage"]["threshold"] = rule.limit / rule.floor.condition_number  # those releases had no margin
     for row in stored["comparators"][2:4]:
         del row["failed_tests"]
     assert [lacks.why(row) for row in parse_result(stored).comparators[2:4]] == [lacks.why(uniform), lacks.why(optimal)]
