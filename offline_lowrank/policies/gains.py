@@ -9,6 +9,7 @@ from offline_lowrank.data.schema import Schema
 from offline_lowrank.spaces.protocol import Space
 
 WIDEST = 512
+_MOST_FLAGS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +48,11 @@ class Gains:
 
 
 def feature_values(observations: Array, schema: Schema, mask: Array | None = None) -> Array:
-    """A flat batch as (rows, columns), with a label one-hot, and then the flags of any mask."""
+    """A flat batch as (rows, columns), with a label one-hot, and then the flags of any mask of a few actions."""
     values = observations[:, :WIDEST] if observations.ndim > 1 else observations[:, None]
     if observations.ndim == 1 and (only := schema.features[0]).kind == "label":
         values = values == np.arange(min(only.width, WIDEST))
-    return np.hstack([values] if mask is None else [values, mask[:, :WIDEST]], dtype=np.float32)
+    return np.hstack([values] if mask is None or mask.shape[1] > _MOST_FLAGS else [values, mask], dtype=np.float32)
 
 
 def finite_actions(space: Space) -> Array | None:

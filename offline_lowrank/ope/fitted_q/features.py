@@ -50,6 +50,9 @@ class Basis:
         space, observations = data.action_space, (data.next_observations if successors else data.observations)[rows]
         if space.count:
             chances = action_probabilities(policy, observations, space, _ACTION_DRAWS)[0]
+            if space.count > 2 * _ACTION_DRAWS:  # a sample of so many actions serves as well, and is far quicker
+                chances = chances / chances.sum(axis=1, keepdims=True, dtype=float)
+                chances = np.random.default_rng(0).multinomial(_ACTION_DRAWS, chances) / _ACTION_DRAWS
             mean: Array = np.zeros((len(rows), self.of_pairs(observations[:1], data.actions[:1]).shape[1]), np.float32)
             for index in np.flatnonzero(chances.any(axis=0)):
                 own = np.flatnonzero(chances[:, index])
