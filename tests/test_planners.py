@@ -50,5 +50,4 @@ gym.register("Corridor-v0", Corridor, max_episode_steps=400)
 @pytest.mark.slow
 def test_a_small_sure_gain_overcomes_a_logged_habit():
     data = collect("Corridor-v0", [lambda seen: np.zeros(len(seen), int)], epsilon=0.2, episodes=150)
-    settings = LIGHT | {"actor-critic": {}}
-    assert run(data, model="gaussian", settings=settings, episodes=5).summary["mean_return"] >= -19
+    assert run(data, model="gaussian", settings=LIGHT, episodes=5).summary["mean_return"] >= -19

@@ -39,8 +39,8 @@ class Actor(ABC):
         self._simulator, self._batches, self._clone, self._weight = simulator, batches, clone, weight
         self.network, self._steps = start.copy(batches.scaling.action_width), steps
 
-    def _soap(self, rate: float) -> Soap:
-        return Soap(self.network, rate, self._steps, _MEMORY)
+    def _soap(self, rate: float, repeats: int = 1) -> Soap:
+        return Soap(self.network, rate, repeats * self._steps, _MEMORY)
 
     @abstractmethod
     def choose(self, states: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from offline_lowrank.planning.values import Values
 
 _STATES_A_STEP = 512
 _DISCRETE_RATE = 3e-3
+_UPDATES, _MOST_REPEATS = 200, 8  # it takes so many to undo a logged habit, so few rounds each make several
 _TEMPERATURE = 2.0  # in mean rewards, at a weight of 1
 _LEAST_TEMPERATURE = 0.02
 
@@ -26,7 +27,8 @@ class DiscreteActor(Actor):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._discrete_optimiser = self._soap(_DISCRETE_RATE)
+        self._repeats = min(max(round(_UPDATES / max(self._steps, 1)), 1), _MOST_REPEATS)
+        self._discrete_optimiser = self._soap(_DISCRETE_RATE, self._repeats)
         self._temperature = _TEMPERATURE * self._weight or _LEAST_TEMPERATURE
         self._factors = [columns for columns, head in self._batches.scaling.codec.factors() if head == "categorical"]
 
@@ -75,7 +77,8 @@ class DiscreteActor(Actor):
             losses = [cross_entropy(logits[:, columns], target, reduction="none") for columns, target in targets]
             return (sum(losses) * alive).mean()
 
-        self._discrete_optimiser.descend(loss)
+        for _ in range(self._repeats):
+            self._discrete_optimiser.descend(loss)
 
 
 class FactoredActor(DiscreteActor, ContinuousActor):
