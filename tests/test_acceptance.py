@@ -45,15 +45,13 @@ def test_policies_are_judged_up_to_the_step_limit_or_long_past_a_termination(len
     assert judged_steps(episodes(lengths, np.ones(sum(lengths)), terminal)) == steps
 
 
-def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_episodes():
-    def rates(distances, disagreement, lengths):
-        data = episodes(lengths, np.ones(sum(lengths)))
-        return -np.log1p(-failure_chances(np.array(distances), disagreement, data))
+def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_rows():
+    def rates(distances, disagreement, rows_a_column):
+        return -np.log1p(-failure_chances(np.array(distances), disagreement, rows_a_column))
 
-    assert rates([0, 1, 2], 0.05, [10] * 225) == pytest.approx([0, 0.5, 2])
-    assert rates([1], 0.025, [10] * 225) == pytest.approx(0.25) == rates([1], 0.05, [10] * 900)
-    assert rates([1], 0.05, [225_000]) == pytest.approx(0.5)  # an unbroken series counts in thousands of steps
-    assert rates([9], 0, [10]) == 0
+    assert rates([0, 1, 2], 0.05, 2000) == pytest.approx([0, 0.5, 2])
+    assert rates([1], 0.025, 2000) == pytest.approx(0.25) == rates([1], 0.05, 4000)
+    assert rates([9], 0, 1) == 0
 
 
 @pytest.fixture(scope="module")

@@ -25,8 +25,7 @@ _OUTLASTS = 10
 _ROLLOUTS = (24, 500)  # in each half of the work
 _RISK = 0.05  # that any of the bounds fails
 _LOST_REWARD = 0.01  # a quantile
-_FAILURES = 150.0  # set by measurement: see docs/method.md
-_LONG_EPISODE = 1000  # steps, so many of which count as an episode in a longer one
+_ENOUGH_ROWS = 20_000  # for each column. It is set by measurement: see docs/method.md.
 _EVERY = 4  # steps, at which distances are measured
 _STREAMS = 5, 6
 
@@ -51,7 +50,9 @@ def lower_bounds(
     halves = side_by_side([partial(judged, stream) for stream in _STREAMS], context)
     returns = np.concatenate([half.returns for half in halves], axis=2)
     at_stake = returns.mean(axis=(1, 2)) - failed_reward(data) * min(steps, len(data) / data.episodes)
-    chances = failure_chances(np.mean([half.distances for half in halves], axis=0), simulator.disagreement, data)
+    columns = np.count_nonzero(simulator.scaling.encoder.gain) + simulator.scaling.action_width
+    distances = np.mean([half.distances for half in halves], axis=0)
+    chances = failure_chances(distances, simulator.disagreement, len(data) / columns)
     gains, bounds = gains_and_bounds(returns, (chances - chances[0]).clip(min=0) * at_stake.clip(min=0))
     return gains.tolist(), bounds.tolist()
 
@@ -66,14 +67,13 @@ def gains_and_bounds(returns: Array, losses: Array) -> tuple[Array, Array]:
     return (gains := values - values[0]), gains - losses - norm.isf(_RISK / max(len(returns) - 1, 1)) * sampling
 
 
-def failure_chances(distances: Array, disagreement: float, data: Transitions) -> Array:
+def failure_chances(distances: Array, disagreement: float, rows_a_column: float) -> Array:
     """That an actor meets an error which all the members share, and so loses what it has earned in them.
 
-    It grows with the members' `disagreement` on the data and, as a divergence does, with the square of the distance
-    from the clone. It falls at Theorem 6's rate of 1/√n, where n counts episodes, since those are independent.
+    It grows with the members' `disagreement` on the data. Like the variance of a regression's prediction, it grows with
+    the square of the distance from the clone, and falls with the rows for each column that varies.
     """
-    episodes = max(data.episodes, len(data) // _LONG_EPISODE)
-    return -np.expm1(-_FAILURES * disagreement * distances**2 / np.sqrt(episodes))
+    return -np.expm1(-_ENOUGH_ROWS / rows_a_column * disagreement * distances**2)
 
 
 def judged_steps(data: Transitions) -> int:
