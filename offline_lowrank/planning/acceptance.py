@@ -50,7 +50,7 @@ def lower_bounds(
     halves = side_by_side([partial(judged, stream) for stream in _STREAMS], context)
     returns = np.concatenate([half.returns for half in halves], axis=2)
     at_stake = returns.mean(axis=(1, 2)) - failed_reward(data) * min(steps, len(data) / data.episodes)
-    columns = np.count_nonzero(simulator.scaling.encoder.gain) + simulator.scaling.action_width
+    columns = simulator.outcomes.numeric_columns + simulator.scaling.action_width
     distances = np.mean([half.distances for half in halves], axis=0)
     chances = failure_chances(distances, simulator.disagreement, len(data) / columns)
     gains, bounds = gains_and_bounds(returns, (chances - chances[0]).clip(min=0) * at_stake.clip(min=0))
@@ -71,7 +71,7 @@ def failure_chances(distances: Array, disagreement: float, rows_a_column: float)
     """That an actor meets an error which all the members share, and so loses what it has earned in them.
 
     It grows with the members' `disagreement` on the data. Like the variance of a regression's prediction, it grows with
-    the square of the distance from the clone, and falls with the rows for each column that varies.
+    the square of the distance from the clone, and falls with the rows for each column that is regressed.
     """
     return -np.expm1(-_ENOUGH_ROWS / rows_a_column * disagreement * distances**2)
 

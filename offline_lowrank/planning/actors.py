@@ -16,8 +16,8 @@ from offline_lowrank.planning.values import Values
 
 _MEMORY = 0.97
 _STATES_A_STEP = 512
-_CONTINUOUS_RATE = 1e-3
-_NEAR, _FAR = 0.1, 0.005  # weights
+_RATE, _MOST_RATE = 1e-3, 6e-3
+_NEAR, _STEPS = 0.1, 300  # the weight and the steps that `_RATE` is for
 _MOST_NOISE = 0.1  # of half the actions' range
 _BESIDE = 0.1  # in standard deviations of a state
 _RADIUS = 0.5  # in the clone's scales, at a weight of 1
@@ -61,8 +61,9 @@ class ContinuousActor(Actor):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._multiplier, self._clip = self._weight, Clipper()
-        # The further an actor may go, the faster it learns.
-        self._optimiser = self._soap(_CONTINUOUS_RATE * math.sqrt(_NEAR / min(max(self._weight, _FAR), _NEAR)))
+        # The further an actor may go, and the fewer steps it has to get there, the longer they are.
+        rate = _RATE * math.sqrt(_NEAR / min(self._weight or _NEAR / 100, _NEAR) * max(_STEPS / self._steps, 1))
+        self._optimiser = self._soap(min(rate, _MOST_RATE))
         logged = self._batches.states(self._batches.draw(count=4096))
         self._scale = locations_and_scales(self._clone(logged))[1].mean(dim=0)
 
