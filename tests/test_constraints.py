@@ -16,9 +16,12 @@ from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.api.config import configure
 from offline_lowrank.data.transitions import state_masks
 from offline_lowrank.models.action_ridge import ActionRidge
+from offline_lowrank.ope.combined import combined
+from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.policies.learned import NetworkPolicy
 from offline_lowrank.policies.onnx_export import onnx_bytes
 from offline_lowrank.policies.preprocessed import preprocessed
+from offline_lowrank.policies.protocol import FunctionPolicy
 
 JOBS = np.array(["replace", "service", "wait"])
 ROLES = {"episode": "machine", "action": "job", "reward": "profit"}
@@ -217,3 +220,13 @@ def test_the_kernel_takes_only_what_it_predicts_as_well_as_trees_and_latents_do(
     striped = np.where(frame.load * 10 % 2 > 1, "service", "wait")
     assert not suits_kernel(ol.load(frame.assign(job=striped), columns=ROLES), config)
     assert not suits_kernel(ol.collect("lowrank/Block-v0", ["uniform"], episodes=60), config)
+
+
+def test_an_interval_over_many_actions_allows_for_which_states_each_one_suits():
+    """Even actions earn x and odd ones −x, so on average all are alike, and choosing by the sign earns 1."""
+    rng = np.random.default_rng(0)
+    signs, actions = rng.choice([-1.0, 1.0], 4000), rng.integers(160, size=4000)
+    data = Transitions(signs, actions, signs * (-1.0) ** actions + rng.normal(0, 0.1, 4000), terminals=np.ones(4000))
+    policy = FunctionPolicy(lambda seen: (seen[:, 0] < 0) * 1)
+    low, high = combined(Target("by sign", policy, Logs(data, None, 0.9, 1, configure())), 0).undiscounted.interval()
+    assert low < 1 < high < 2

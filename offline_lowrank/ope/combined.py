@@ -14,11 +14,14 @@ from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import Paired
 from offline_lowrank.ope.propensities import are_logged, are_wrong
 from offline_lowrank.ope.stabilised_weights import LEAST_EPISODES, confounding
+from offline_lowrank.policies.protocol import action_probabilities
 from offline_lowrank.unknown import Unknown
 
 _WIDER = 1.25  # what doubly robust may cost in width, for assuming less
 _DISAGREEMENT = 2.5  # standard errors
 _MOST_UNSUPPORTED = 0.25
+_MANY_ACTIONS, _LEAST_OWN_ROWS = 32, 10
+_FEW_OWN_ROWS = "The log too seldom takes the policy's own actions to check the estimate on them."
 _EXTRAPOLATED = "The policy is not covered, so the data does not bound its estimate's error."
 _DOUBTS = {
     "giveaway_column": "A feature gives away the action or the outcome, which would flatter any estimate.",
@@ -39,6 +42,8 @@ def combined(target: Target, unsupported: float) -> Value:
         found = [
             _bounded(weighted_least_squares(target, gamma), target, gamma, unsupported) for gamma in (1.0, logs.gamma)
         ]
+        if logs.data.action_space.count > _MANY_ACTIONS:
+            found = _checked_on_own_actions(found, target)
         if _prefers_doubly_robust(target, found[0], saw_more):
             name, found = "doubly_robust", [target.once(doubly_robust, gamma) for gamma in (1.0, logs.gamma)]
         found = [_allowing_for_copies(each, logs, gamma) for each, gamma in zip(found, (1.0, logs.gamma), strict=True)]
@@ -69,6 +74,24 @@ def _bounded(value: Paired | Unknown, target: Target, gamma: float, unsupported:
     returns = np.append(target.data.returns(gamma, target.logs.horizon), value.mean)
     below, above = unsupported * (value.mean - returns.min()), unsupported * (returns.max() - value.mean)
     return value.widened(below=max(below - value.below, 0), above=max(above - value.above, 0))
+
+
+def _checked_on_own_actions(found: list[Paired | Unknown], target: Target) -> list[Paired | Unknown]:
+    """The estimates, widened by Q's mean error on the rows where the log did what the policy would.
+
+    Over many actions Q has few features for each, so it can miss which states an action suits.
+    """
+    if not (errors := target.once(residuals)):
+        return found
+    data, space = target.data, target.data.action_space
+    chances = action_probabilities(target.policy, data.observations[errors.rows], space, 1)[0]
+    own = chances[np.arange(len(chances)), space.index(data.actions[errors.rows])] * (errors.weights != 0)
+    if own.sum() ** 2 <= _LEAST_OWN_ROWS * (own @ own):
+        return [each and replace(each, why_no_interval=_FEW_OWN_ROWS) for each in found]
+    missed, own = errors.values * errors.weights.sum(), own / own.sum()
+    bias = float(own @ missed)
+    variance = float(np.square(own * (missed - bias)).sum())
+    return [each and each.widened(variance, below=max(-bias, 0), above=max(bias, 0)) for each in found]
 
 
 def _allowing_for_copies(value: Paired | Unknown, logs: Logs, gamma: float) -> Paired | Unknown:
