@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from studies import (
     collecting,
     constraints,
+    controllers,
+    decisions,
     dope,
     explanations,
     families,
@@ -63,6 +65,9 @@ STUDIES = {
         small_logs.small_logs,
         improvement.given_policies,
         improvement.learned_policies,
+        decisions.hidden_confounding,
+        decisions.long_horizons,
+        controllers.controller_intervals,
         dope.dope_stages,
         dope.dope_medium,
         dope.dope_hands,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,14 +12,25 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from offline_lowrank import Transitions, release
-from offline_lowrank.algorithms.protocol import Fit
+from offline_lowrank.algorithms.preprocessing import preprocess
+from offline_lowrank.algorithms.protocol import Config, Fit
 from offline_lowrank.algorithms.rep_lcb import RepLCB
+from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.api.config import configure
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.horizon import default_gamma
 from offline_lowrank.envs.finite import FiniteMDP
 from offline_lowrank.files import json_bytes, write_files
+from offline_lowrank.models.tabular import is_finite
+from offline_lowrank.ope.assessment import Value
+from offline_lowrank.ope.combined import with_residuals
+from offline_lowrank.ope.fitted_q.linear import SHORT_HORIZON
+from offline_lowrank.ope.held_out import with_best_estimator
+from offline_lowrank.ope.logs import Logs, Target
+from offline_lowrank.ope.policy_on_states import OnStates
 from offline_lowrank.statistics import sample_mean
+from offline_lowrank.workflows.evaluate import offline_assessor
+from offline_lowrank.workflows.task import Task
 
 RESULTS = Path(__file__).parents[1] / "results"
 SEED = 10  # the first of the replicas suite's
@@ -42,6 +53,24 @@ def resumed(options: Namespace, case: tuple, measure: Callable[[], list[dict[str
     if not (path := options.cache / f"study-{key[:16]}.json").exists():
         write_files(options.cache, {path.name: json_bytes({"format_version": 1, "rows": measure()})})
     return json.loads(path.read_text())["rows"]
+
+
+def estimated_values(task: Task, config: Config) -> Iterator[tuple[str, Value, Value]]:
+    """Each given policy's name and combined estimate, with the logging policy's value.
+
+    Over vectors, to save the time, no interval is widened for a lack of coverage, and short horizons go without φ̂.
+    """
+    states, horizon = preprocess(task.data, config), task.horizon.steps
+    if assessor := offline_assessor(task, config) if is_finite(states.data) else None:
+        logs = assessor.logs
+    else:
+        model = represent(states.data, config).selection.model if horizon > SHORT_HORIZON else None
+        logs = with_best_estimator(Logs(states.data, model, task.gamma, horizon, config))
+    for name, given in task.comparators:
+        policy = OnStates(states)(given)
+        unsupported = assessor.unsupported(assessor.by_model.assess(name, policy)) if assessor else 0.0
+        logged = Value("logged", logs.returns(1.0), logs.returns(task.gamma))
+        yield name, with_residuals(Target(name, policy, logs), unsupported), logged
 
 
 def mean_and_interval(values: Any) -> dict[str, Any]:

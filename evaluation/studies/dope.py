@@ -15,25 +15,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from studies.common import Findings
+from studies.common import Findings, estimated_values
 
 from offline_lowrank import InputError, Transitions
-from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.api.config import configure
 from offline_lowrank.api.options import Options
 from offline_lowrank.api.task import resolve_task
 from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.files import json_bytes, write_files
-from offline_lowrank.ope.combined import combined
-from offline_lowrank.ope.held_out import with_best_estimator
-from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.paired import expected_error
 from offline_lowrank.ope.policy_choice import picked, rank_correlation
-from offline_lowrank.ope.policy_on_states import OnStates
 from offline_lowrank.registry import imported
 from offline_lowrank.statistics import sample_mean
-from offline_lowrank.workflows.evaluate import offline_assessor
 from offline_lowrank.workflows.task import Task
 
 GAMMA = 0.995
@@ -119,14 +113,7 @@ def scores(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _ours(task: Task, config: Config) -> Iterator[dict[str, Any]]:
-    """`evaluate`'s combined estimate. An ensemble's needs no φ̂ and no verdict on coverage, so neither is made."""
-    states, horizon = preprocess(task.data, config), task.horizon.steps
-    if (logs := with_best_estimator(Logs(states.data, None, GAMMA, horizon, config))).by_ensemble:
-        values = (combined(Target(name, OnStates(states)(policy), logs), 0.0) for name, policy in task.comparators)
-    else:
-        assessor = offline_assessor(task, config)
-        values = (assessor.assess(name, policy).value for name, policy in task.comparators)
-    for value in values:
+    for _, value, _ in estimated_values(task, config):
         fields = {
             "estimate": value.discounted.mean,
             "interval": value.discounted.interval(),

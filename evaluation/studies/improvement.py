@@ -11,33 +11,36 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from studies.common import Findings
+from scipy.stats import ttest_ind
+from studies.common import Findings, estimated_values
 
 import offline_lowrank
 from offline_lowrank import Transitions, on_frames
 from offline_lowrank.api.config import configure
 from offline_lowrank.api.task import resolve_task
+from offline_lowrank.arrays import Array
 from offline_lowrank.data.transitions import some_rows
 from offline_lowrank.envs.known import block_mdp, latent_mdp
-from offline_lowrank.workflows.evaluate import offline_assessor
 from offline_lowrank.workflows.improvement import improvement
+from offline_lowrank.workflows.recording import ValueRecorder
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from workplaces import WORKPLACES, heating, one_offer
 
 LOGS, LARGE = 200, 2000
 _EPISODES = (50, 200, 500, LARGE, LARGE)
+_SCORING_SEED, _TESTS, _LARGEST_TEST = 987_654, 500, 1000
 _CUT = 0.3  # of the episodes, where any are
 
 
 class Case(NamedTuple):
-    """A log, some policies, and the true improvement of any policy."""
+    """A log, some policies, the `returns` of many real episodes of any policy or of None, and its true mean."""
 
     world: str
     data: Transitions
     policies: dict[str, Any]
-    logging_return: float
-    gain: Callable[[Any], float]
+    returns: Callable[[Any], Array]
+    value: Callable[[Any], float]
 
 
 def _finite(world: str, episodes: int, rng: np.random.Generator) -> Case:
@@ -52,12 +55,15 @@ def _finite(world: str, episodes: int, rng: np.random.Generator) -> Case:
     best, other = mdp.best_policy(), np.eye(actions)[rng.integers(actions, size=states)]
     policies = {"logging": behaviour, "halfway": (behaviour + best) / 2, "best": best, "arbitrary": other}
 
-    def gain(policy: Any) -> float:
-        return mdp.value(np.eye(actions)[policy(np.arange(states))] if callable(policy) else policy) - mdp.value(
-            behaviour
+    def table(policy: Any) -> Array:
+        return (
+            np.eye(actions)[policy(np.arange(states))] if callable(policy) else behaviour if policy is None else policy
         )
 
-    return Case(world, mdp.sample(behaviour, episodes, rng), policies, mdp.value(behaviour), gain)
+    def returns(policy: Any) -> Array:
+        return mdp.sample(table(policy), LARGE, np.random.default_rng(0)).returns()
+
+    return Case(world, mdp.sample(behaviour, episodes, rng), policies, returns, lambda each: mdp.value(table(each)))
 
 
 def _always(**actions: Any) -> Callable[[pd.DataFrame], pd.DataFrame]:
@@ -81,20 +87,26 @@ WORLDS = (*("latent", "block", "terminating") * 5, *_WORKPLACES)
 
 
 @cache
-def _value(world: str, rule: Any) -> float:
-    return _WORKPLACES[world][0].value(rule, 20_000 if world == "heating" else 100_000)
+def _returns(world: str, rule: Any) -> Array:
+    """With the same luck for every rule."""
+    work = _WORKPLACES[world][0]
+    frame = work.play(rule, 20_000 if world == "heating" else 100_000, _SCORING_SEED)
+    return frame.groupby(work.columns.get("episode", frame.index))[work.columns["reward"]].sum().to_numpy()
+
+
+def of_rules(world: str, data: Transitions, rules: dict[str, Any], returns: Callable[[Any], Array]) -> Case:
+    """The case of some rules on a table's rows, each of which has its `returns`."""
+    behind = {on_frames(rule): rule for rule in rules.values()}
+    policies = dict(zip(rules, behind, strict=True))
+    return Case(
+        world, data, policies, lambda each: returns(behind.get(each)), lambda each: returns(behind.get(each)).mean()
+    )
 
 
 def _workplace(world: str, episodes: int, rng: np.random.Generator) -> Case:
     work, rules = _WORKPLACES[world]
     data = offline_lowrank.load(work.log(int(rng.integers(2**31)), count=episodes), columns=work.roles)
-    rules = {"good rule": work.good_rule} | rules
-    behind = {on_frames(rule): rule for rule in rules.values()}
-
-    def gain(policy: Any) -> float:
-        return _value(world, behind.get(policy) or policy.predict) - _value(world, None)
-
-    return Case(world, data, dict(zip(rules, behind, strict=True)), _value(world, None), gain)
+    return of_rules(world, data, {"good rule": work.good_rule} | rules, partial(_returns, world))
 
 
 def _cut_off(data: Transitions, rng: np.random.Generator) -> Transitions:
@@ -117,27 +129,21 @@ def cases(seed: int, count: int = LOGS) -> Iterator[tuple[dict[str, Any], Case]]
         cut, hidden = rng.random(2) < 0.5
         data = _cut_off(case.data, rng) if cut else case.data
         data.action_log_probs = None if hidden else data.action_log_probs
-        labels = {"log": number, "world": world, "episodes": episodes, "cut_off": bool(cut)}
+        labels = {"log": number, "world": world, "cut_off": bool(cut)}
         yield labels | {"probabilities": data.action_log_probs is not None}, case._replace(data=data)
 
 
 def given_policies(options: Namespace, axes: Axes) -> Findings:
-    """The improvement of two to four given policies on each of 200 small logs, as `evaluate` estimates it.
+    """The improvement of two to four given policies on each of 200 small logs, by `evaluate`'s combined estimate."""
+    rows = [labels | row for labels, case in cases(options.seed) for row in judged_policies(case, options.seed)]
+    return summary(rows, axes), rows
 
-    The effort is quick, so that there can be many logs.
-    """
-    rows = []
-    for labels, case in cases(options.seed):
-        task = resolve_task(case.data, case.policies, config := configure(seed=options.seed, effort="quick"))
-        assessor = offline_assessor(task, config)
-        logging = assessor.assess("", task.data).value
-        for name, policy in task.comparators:
-            own = assessor.assess(name, policy)
-            fields = improvement(own.value, logging, assessor.recorder).to_json() | {"estimator": own.value.estimator}
-            rows.append(
-                labels | _judged(name, fields, assessor.recorder.judged(own)[1] is True, case, case.policies[name])
-            )
-    return _summary(rows, axes), rows
+
+def judged_policies(case: Case, seed: int) -> Iterator[dict[str, Any]]:
+    task = resolve_task(case.data, case.policies, config := configure(seed=seed, effort="quick"))
+    for name, value, logged in estimated_values(task, config):
+        fields = improvement(value, logged, ValueRecorder(task)).to_json() | {"estimator": value.estimator}
+        yield _judged(name, fields, case, case.policies[name])
 
 
 def learned_policies(options: Namespace, axes: Axes) -> Findings:
@@ -147,27 +153,38 @@ def learned_policies(options: Namespace, axes: Axes) -> Findings:
         if case.world in _WORKPLACES or labels["log"] % len(WORLDS) >= 6:
             continue
         result = offline_lowrank.run(case.data, seed=options.seed)
-        covered = result.summary["coverage"]["learned_policy"]["covered"] is True
-        rows.append(labels | _judged("learned", result.summary, covered, case, result.policy))
-    return _summary(rows, axes), rows
+        rows.append(labels | _judged("learned", result.summary, case, result.policy))
+    return summary(rows, axes), rows
 
 
-def _judged(name: str, fields: dict[str, Any], covered: bool, case: Case, policy: Any) -> dict[str, Any]:
-    true, ends = case.gain(policy), fields["improvement_interval"]
+def _judged(name: str, fields: dict[str, Any], case: Case, policy: Any) -> dict[str, Any]:
+    true, ends = case.value(policy) - case.value(None), fields["improvement_interval"]
     return {
         "policy": name,
-        "covered": covered,
+        "episodes": case.data.episodes,
         "estimator": fields.get("estimator"),
-        "logging_return": case.logging_return,
+        "logging_return": case.value(None),
         "true": true,
         "estimate": fields["improvement"],
         "interval": ends,
         "held": ends and bool(ends[0] - 1e-9 <= true <= ends[1] + 1e-9),
         "verdict": fields["improvement_verdict"],
+        "confounding_to_overturn": fields["confounding_to_overturn"],
+        "test_episodes": fields["test_episodes"],
+        "power": _power(fields, case, policy),
     }
 
 
-def _summary(rows: list[dict[str, Any]], axes: Axes) -> dict[str, Any]:
+def _power(fields: dict[str, Any], case: Case, policy: Any) -> float | None:
+    """How often Welch's test on real episodes confirms a gain, if that is of the estimated size."""
+    if not fields["improvement_interval"] or not (size := fields["test_episodes"]) or size > _LARGEST_TEST:
+        return None
+    (new, old), rng = map(case.returns, (policy, None)), np.random.default_rng(0)
+    arms = (rng.choice(each, (_TESTS, size)) for each in (new - new.mean() + fields["improvement"], old - old.mean()))
+    return float((ttest_ind(*arms, axis=1, equal_var=False).pvalue < 0.05).mean())
+
+
+def summary(rows: list[dict[str, Any]], axes: Axes) -> dict[str, Any]:
     table = pd.DataFrame(rows)
     for world, part in table.dropna(subset="interval").groupby("world"):
         axes.plot(*(part[key] / part.logging_return.abs() for key in ("true", "estimate")), ".", label=world)
@@ -179,7 +196,7 @@ def _summary(rows: list[dict[str, Any]], axes: Axes) -> dict[str, Any]:
 
 def _counts(table: pd.DataFrame) -> dict[str, int]:
     better, no_gain = table.verdict == "better", table.true <= 1e-9
-    fifth = table.covered & (table.episodes == LARGE) & (table.true >= table.logging_return.abs() / 5)
+    fifth = (table.episodes == LARGE) & (table.true >= table.logging_return.abs() / 5)
     counts = {
         "policies": len(table),
         "intervals": table.interval.notna().sum(),
@@ -187,7 +204,10 @@ def _counts(table: pd.DataFrame) -> dict[str, int]:
         "called_better": better.sum(),
         "no_better": no_gain.sum(),
         "wrongly_called_better": (better & no_gain).sum(),
-        "covered_and_gains_a_fifth": fifth.sum(),
+        "gains_a_fifth": fifth.sum(),
         "of_those_called_better": (fifth & better).sum(),
+        "tests": table.power.notna().sum(),
+        "tests_with_70_to_90_percent_power": table.power.astype(float).between(0.7, 0.9).sum(),
+        "mean_percent_power": round(100 * np.nan_to_num(table.power.astype(float).mean())),
     }
     return {key: int(count) for key, count in counts.items()}
