@@ -281,6 +281,14 @@ def test_what_an_ensemble_does_not_agree_on_earns_little_and_widens_the_interval
     assert within.variance < late.variance and early.interval() is None
 
 
+def test_a_rare_prize_that_an_ensemble_is_unsure_of_stays_within_the_interval():
+    data = Transitions(np.zeros(1000), np.zeros(1000), 100.0 * (np.arange(1000) == 999), timeouts=np.ones(1000))
+    ones = np.ones((100, 4, 8))
+    last = ones * (np.arange(100) == 99)[:, None, None]
+    value = value_of(Rollouts(ones, 100 * last, np.log(2) * last), data, 1.0, 100)
+    assert value.mean == pytest.approx(75) and value.interval()[1] > 100
+
+
 def test_a_termination_that_an_ensemble_does_not_agree_on_bounds_nothing():
     """Every rollout ends after 20 of 100 steps, of which the models dispute the last or none."""
     ends = np.arange(200) % 100 == 99

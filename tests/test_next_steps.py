@@ -63,6 +63,15 @@ def test_the_strongest_feature_is_named_with_its_factor_on_the_odds():
     assert (found.name, found.odds_factor) == ("plan", pytest.approx(4, rel=0.1))
 
 
+def test_a_feature_that_only_decides_what_is_allowed_does_not_move_the_odds():
+    rng = np.random.default_rng(0)
+    plus, luck = rng.random(3000) < 0.5, rng.random(3000)
+    mask = np.column_stack([plus | True, plus | True, plus])
+    states, actions = np.column_stack([plus, rng.normal(size=3000)]), (luck * (2 + plus)).astype(int)
+    data = Transitions(states, actions, luck, terminals=np.ones(3000), action_mask=mask)
+    assert ActionOdds(Logs(data, None, 0.9, 1, Context())).strongest.odds_factor < 1.2
+
+
 def test_half_a_deviation_takes_the_textbook_s_64_episodes_an_arm():
     assert episodes_to_confirm(0.5, 1 + 1) == 64
 

@@ -28,9 +28,10 @@ def _always(action: str) -> Callable[[pd.DataFrame], Array]:
 
 
 def _order_up_to(weeks: float) -> Callable[[pd.DataFrame], Array]:
-    return lambda rows: (
-        (weeks * rows.store_size.map(business_logs.SIZES) - business_logs.position(rows)).round().clip(0, 40)
-    )
+    def rule(stores: pd.DataFrame) -> Array:
+        return (weeks * stores.store_size.map(business_logs.SIZES) - business_logs.position(stores)).round().clip(0, 40)
+
+    return rule
 
 
 _RULES = {

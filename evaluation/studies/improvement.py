@@ -105,7 +105,8 @@ def of_rules(world: str, data: Transitions, rules: dict[str, Any], returns: Call
 
 def _workplace(world: str, episodes: int, rng: np.random.Generator) -> Case:
     work, rules = _WORKPLACES[world]
-    data = offline_lowrank.load(work.log(int(rng.integers(2**31)), count=episodes), columns=work.roles)
+    roles = work.roles if "episode" in work.columns else [*work.roles, "rows=decisions"]
+    data = offline_lowrank.load(work.log(int(rng.integers(2**31)), count=episodes), columns=roles)
     return of_rules(world, data, {"good rule": work.good_rule} | rules, partial(_returns, world))
 
 

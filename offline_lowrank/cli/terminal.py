@@ -35,15 +35,15 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def print_result(result: Reported, folder: Path) -> None:
-    console, style = Console(markup=False, highlight=False, emoji=False), "bold"
+    console = Console(markup=False, highlight=False, emoji=False)
     if isinstance(result, Assessed) and result.table:
         for role, text in advice.columns(result.table).items():
             print_notes([text], f"{role} column")
     if isinstance(result, RunFields) and result.advice:
-        console.print(advice.headline(result), style=style)
+        console.print(advice.headline(result), style="bold")
         console.print(" ".join([*advice.sureness(result), advice.overview(result.advice)]), end="\n\n")
-        style = "none"
-    console.print(words.headline(result), style=style)
+    else:
+        console.print(words.headline(result), style="bold")
     for sentence in words.verdict(result):
         console.print(sentence)
     print_table(short_table(result))

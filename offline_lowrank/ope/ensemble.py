@@ -61,9 +61,10 @@ def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) ->
     low, high = (min(low, 0), max(high, 0)) if data.terminals.any() else (low, high)
     returns = (weights * rolled.rewards - lost * (rolled.rewards - low).clip(min=0) / 2).sum(axis=0)
     lost_steps, by_start = lost.sum(axis=0).mean() + cut_off, returns.mean(axis=0)
+    at_stake = lost_steps * (high - low) + (lost * (rolled.rewards - high).clip(min=0)).sum(axis=0).mean()
     variance = returns.mean(axis=1).var(ddof=1) + by_start.var() / min(len(by_start), data.episodes)
     why = _LOST if lost_steps > _MOST_LOST * (weights.sum(axis=0).mean() + cut_off) else None
-    return Paired(float(returns.mean()), float(variance + (lost_steps * (high - low)) ** 2), why_no_interval=why)
+    return Paired(float(returns.mean()), float(variance + at_stake**2), why_no_interval=why)
 
 
 def ensemble_residuals(target: Target) -> Residuals:

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from offline_lowrank.arrays import Array, at_most, standardisation
-from offline_lowrank.data.transitions import Transitions, column_names
+from offline_lowrank.data.transitions import Transitions, column_names, usable_mask
 from offline_lowrank.ope.logs import Logs, Residuals
 from offline_lowrank.results.values import StrongestFeature
 from offline_lowrank.unknown import Unknown
@@ -21,6 +21,7 @@ _MOST_FACTOR = 100
 _ROWS, _CELLS, _COLUMNS = 10_000, 2_000_000, 128
 _CLUSTERS = 4  # of continuous actions
 _KNOTS = np.linspace(-3, 3, 5)  # in standard deviations
+_MASK_SIZE = 10.0  # so large that the ridge gives a mask the credit, and not the features that it follows
 
 
 def bias(factor: float, weights: Array, residuals: Array) -> float:
@@ -85,8 +86,9 @@ class ActionOdds:
     @cached_property
     def strongest(self) -> StrongestFeature:
         """The feature that moves the logged actions' odds most, by the root mean square of the factor's log."""
-        inputs, names = self._inputs(self._rows), np.array(_feature_names(self._data)[:_COLUMNS])
-        names, logits = names.repeat(inputs.shape[1] // len(names)), inputs @ self._slopes + self._bases
+        curves, names = self._curves(self._rows), np.array(_feature_names(self._data)[:_COLUMNS])
+        names = names.repeat(curves.shape[1] // len(names))
+        logits = self._inputs(self._rows) @ self._slopes + self._bases
         taken, found = self._taken[:, None] == np.arange(len(self._labels)), []
 
         def log_odds(logits: Array) -> Array:
@@ -94,7 +96,7 @@ class ActionOdds:
             return np.log(chances / (1 - chances))
 
         for name in dict.fromkeys(names):
-            part = inputs[:, names == name] @ self._slopes[names == name]
+            part = curves[:, names == name] @ self._slopes[: len(names)][names == name]
             changes = log_odds(logits) - log_odds(logits - part + part.mean(axis=0))
             found.append(
                 StrongestFeature(name=str(name), odds_factor=float(np.exp(np.sqrt(np.square(changes).mean()))))
@@ -105,6 +107,12 @@ class ActionOdds:
         return self._data.observation_space.vectors(self._data.observations[rows])[:, :_COLUMNS]
 
     def _inputs(self, rows: Array) -> Array:
+        """The curves, and then any mask, so that a feature counts only for its sway among the allowed actions."""
+        curves, mask = self._curves(rows), usable_mask(self._data)
+        parts = [curves] if mask is None else [curves, _MASK_SIZE * mask[rows]]
+        return sparse.hstack(parts, format="csc") if sparse.issparse(curves) else np.hstack(parts)
+
+    def _curves(self, rows: Array) -> Array:
         if count := (space := self._data.observation_space).count:
             places = np.arange(len(rows)), space.index(self._data.observations[rows])
             return sparse.csc_array((np.ones(len(rows)), places), (len(rows), count))
