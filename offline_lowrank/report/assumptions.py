@@ -19,5 +19,5 @@ def ab_test(row: Improvement, policy: str = "the learned policy") -> list[str]:
     change = "loss" if (row.improvement or 0) < 0 else "gain"
     return [
         f"An A/B test of {policy} with {episodes:,} episodes in each arm would confirm its estimated {change} "
-        "4 times in 5."
+        "4 times in 5, if that is real."
     ]
