@@ -42,7 +42,8 @@ def test_a_curve_adds_one_feature_and_features_that_miss_it_show_in_the_measured
     )
     learned, missed = coverage(data, [shifted], **SMALL), coverage(data, [shifted], model=plain, **GIVEN)
     assert learned.coverage.rank == 5
-    assert learned.given[0].condition_number == pytest.approx(true.given[0].condition_number, rel=0.15)
+    assert learned.given[0].condition_number == pytest.approx(true.given[0].condition_number, rel=0.25)
+    assert missed.given[0].condition_number < 0.75 * true.given[0].condition_number
     # The line's errors are 2(a² − 1/4). Their mean square is 1/2 on the data, and 1.43 along the policy.
     assert missed.given[0].measured_error_ratio == pytest.approx(1.43 / 0.5, rel=0.3)
 

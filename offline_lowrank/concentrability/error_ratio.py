@@ -1,5 +1,7 @@
 """How many times larger a model's squared error in the successor is along a policy than on the data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from offline_lowrank.concentrability.occupancy import Occupancy
@@ -7,7 +9,7 @@ from offline_lowrank.models.protocol import Model, Predicts
 from offline_lowrank.statistics import Estimate, weighted_mean
 from offline_lowrank.unknown import Unknown
 
-_NEGLIGIBLE = 1e-8  # of the variance of a step
+_NEGLIGIBLE = 1e-3  # of the variance of a step. A few rows decide a smaller error, and nothing hangs on it.
 _NO_ERROR = Unknown("The model predicts no vector whose error could be measured on held-out steps.")
 _NO_STEPS = Unknown("There are no real steps of the policy with a known successor.")
 
@@ -18,7 +20,7 @@ class ErrorRatios:
     def __init__(self, model: Model, held_out: Occupancy) -> None:
         self._model, self._error, self._variance = model, 0.0, 0.0
         if isinstance(model, Predicts) and (error := _error(model, held_out)):
-            self._error, self._variance = error.mean + _NEGLIGIBLE, _variance(model, held_out).mean
+            self._error, self._variance = error.mean, _variance(model, held_out).mean
 
     def along(self, occupancy: Occupancy) -> tuple[Estimate | Unknown, Estimate | Unknown]:
         """The ratio as estimated from the steps alone, and as measured on their real successors.
@@ -42,4 +44,5 @@ def _error(model: Predicts, steps: Occupancy) -> Estimate | Unknown:
     if steps.successors is None or steps.goes_on is None or not (weights := steps.weights * steps.goes_on).any():
         return _NO_STEPS
     errors = model.squared_errors(steps.observations, steps.actions, steps.successors)
-    return weighted_mean(np.where(steps.goes_on, errors, 0), weights, steps.episodes)
+    error = weighted_mean(np.where(steps.goes_on, errors, 0), weights, steps.episodes)
+    return replace(error, mean=max(error.mean, _NEGLIGIBLE))

@@ -92,12 +92,12 @@ class LinearModel(Model):
         sample = self.features(data.observations[rows], data.actions[rows])
         self._rank, self._gain = sample.shape[1], 1 / (float(np.linalg.norm(sample, axis=1).max()) or 1)
         sample, known = sample * self._gain, data.next_known[rows]
-        states, successors = map(
-            data.observation_space.vectors, (data.observations[rows], data.next_observations[rows[known]])
-        )
+        vectors = data.observation_space.vectors
+        successors = vectors(data.next_observations[rows[known]])
+        changes = np.pad(successors - vectors(data.observations[rows[known]]), ((0, int(not known.any())), (0, 0)))
         self._successor_weights = np.linalg.lstsq(sample[known], successors)[0]
         self._reward_weights = np.linalg.lstsq(sample, data.rewards[rows])[0]
-        self.parameter_count, self._successor_gain = self._successor_weights.size, standardisation(states)[1]
+        self.parameter_count, self._successor_gain = self._successor_weights.size, standardisation(changes)[1]
         residuals = (sample[known] @ self._successor_weights - successors) * self._successor_gain
         self._spread = (
             np.square(residuals).sum() / max(residuals.size, 1) * np.linalg.pinv(sample.T @ sample, hermitian=True)
