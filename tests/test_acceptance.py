@@ -14,7 +14,7 @@ from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.api.config import configure
 from offline_lowrank.models.simulator import JUDGES, PLANNERS
 from offline_lowrank.nn.mlp import MLP
-from offline_lowrank.planning.acceptance import failure_chances, gains_and_bounds, judged_steps, lower_bounds
+from offline_lowrank.planning.acceptance import at_stake, failure_chances, gains_and_bounds, judged_steps, lower_bounds
 
 
 def episodes(lengths, rewards, terminal=()):
@@ -43,6 +43,11 @@ def test_where_no_actor_gains_one_time_in_twenty_has_a_bound_above_zero():
 )
 def test_policies_are_judged_up_to_the_step_limit_or_long_past_a_termination(lengths, terminal, steps):
     assert judged_steps(episodes(lengths, np.ones(sum(lengths)), terminal)) == steps
+
+
+def test_all_above_a_failure_is_at_stake_unless_the_judges_agree_on_each_rollout():
+    rollouts = np.array([[[80, 120], [120, 80]], [[80, 120], [81, 119]], [[0, 10], [10, 0]]])
+    assert at_stake(rollouts, 30) == pytest.approx([100 - 30, 10 * 1, 0])
 
 
 def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_rows():

@@ -10,8 +10,11 @@ from workplaces import WORKPLACES, one_offer
 
 import offline_lowrank
 from offline_lowrank import InputError, Transitions, load, load_policy, on_frames, run
+from offline_lowrank.context import Context
 from offline_lowrank.data.trees import grown_tree
 from offline_lowrank.models.levels import categorical_variables
+from offline_lowrank.models.outcomes import Outcomes
+from offline_lowrank.nn.batches import Batches
 from offline_lowrank.policies.fitting import fitted_to, logs_fitted_to
 from offline_lowrank.policies.logged_support import logged_support
 
@@ -216,7 +219,12 @@ def test_an_hour_drives_its_tariff_and_a_building_keeps_its_walls():
     data = load(WORKPLACES["heating"].log(0, count=3, hours=400), columns=WORKPLACES["heating"].roles)
     certain = [each for each in categorical_variables(data) if (np.count_nonzero(each.moves, axis=1) == 1).all()]
     driven = {data.observation_names[at].split()[0] for variable in certain for at in variable.columns}
-    assert driven == {"hour", "occupied", "tariff", "walls"}
+    assert driven == {"hour", "occupied", "tariff"}
+    outcomes = Outcomes(batches := Batches(data, Context()))
+    states, actions, wild = batches.states([0]), batches.actions([0]), batches.normal(1, outcomes.width)
+    walls = np.char.startswith(data.observation_names, "walls")
+    assert walls.sum() == 3
+    assert (outcomes.expected(states, actions, wild)[0] == states)[0, walls].all()
 
 
 @pytest.mark.slow

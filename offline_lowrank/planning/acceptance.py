@@ -26,6 +26,7 @@ _ROLLOUTS = (24, 500)  # in each half of the work
 _RISK = 0.05  # that any of the bounds fails
 _LOST_REWARD = 0.01  # a quantile
 _ENOUGH_ROWS = 20_000  # for each column. It is set by measurement: see docs/method.md.
+_SHARED = 10.0  # times the judges' own differences
 _EVERY = 4  # steps, at which distances are measured
 _STREAMS = 5, 6
 
@@ -49,11 +50,11 @@ def lower_bounds(
 
     halves = side_by_side([partial(judged, stream) for stream in _STREAMS], context)
     returns = np.concatenate([half.returns for half in halves], axis=2)
-    at_stake = returns.mean(axis=(1, 2)) - failed_reward(data) * min(steps, len(data) / data.episodes)
+    stakes = at_stake(returns, failed_reward(data) * min(steps, len(data) / data.episodes))
     columns = simulator.outcomes.numeric_columns + simulator.scaling.action_width
     distances = np.mean([half.distances for half in halves], axis=0)
     chances = failure_chances(distances, simulator.disagreement, len(data) / columns)
-    gains, bounds = gains_and_bounds(returns, (chances - chances[0]).clip(min=0) * at_stake.clip(min=0))
+    gains, bounds = gains_and_bounds(returns, (chances - chances[0]).clip(min=0) * stakes)
     return gains.tolist(), bounds.tolist()
 
 
@@ -67,8 +68,16 @@ def gains_and_bounds(returns: Array, losses: Array) -> tuple[Array, Array]:
     return (gains := values - values[0]), gains - losses - norm.isf(_RISK / max(len(returns) - 1, 1)) * sampling
 
 
+def at_stake(returns: Array, failed: float) -> Array:
+    """What an error that the members share could cost each actor: all that it earns above a `failed` episode's return.
+
+    It is less where the judges' own differences hardly move a rollout's return, since errors do not compound there.
+    """
+    return np.clip(returns.mean(axis=(1, 2)) - failed, 0, _SHARED * np.ptp(returns, axis=1).mean(axis=1))
+
+
 def failure_chances(distances: Array, disagreement: float, rows_a_column: float) -> Array:
-    """That an actor meets an error which all the members share, and so loses what it has earned in them.
+    """That an actor meets an error which all the members share, and so loses what is at stake.
 
     It grows with the members' `disagreement` on the data. Like the variance of a regression's prediction, it grows with
     the square of the distance from the clone, and falls with the rows for each column that is regressed.
