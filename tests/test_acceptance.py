@@ -47,7 +47,8 @@ def test_policies_are_judged_up_to_the_step_limit_or_long_past_a_termination(len
 
 def test_all_above_a_failure_is_at_stake_unless_the_judges_agree_on_each_rollout():
     rollouts = np.array([[[80, 120], [120, 80]], [[80, 120], [81, 119]], [[0, 10], [10, 0]]])
-    assert at_stake(rollouts, 30) == pytest.approx([100 - 30, 10 * 1, 0])
+    assert at_stake(rollouts, 30) == pytest.approx([100 - 30, 100 - 30, 0])
+    assert at_stake(rollouts[1:2], 30) == pytest.approx([10 * 1])
 
 
 def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_rows():

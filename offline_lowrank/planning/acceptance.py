@@ -73,7 +73,7 @@ def at_stake(returns: Array, failed: float) -> Array:
 
     It is less where the judges' own differences hardly move a rollout's return, since errors do not compound there.
     """
-    return np.clip(returns.mean(axis=(1, 2)) - failed, 0, _SHARED * np.ptp(returns, axis=1).mean(axis=1))
+    return np.clip(returns.mean(axis=(1, 2)) - failed, 0, _SHARED * np.ptp(returns, axis=1).mean())
 
 
 def failure_chances(distances: Array, disagreement: float, rows_a_column: float) -> Array:

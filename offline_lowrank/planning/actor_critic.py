@@ -30,6 +30,7 @@ from offline_lowrank.settings import Weight
 # Each plan, with the weight of its support term. It goes on from the one before it in its ladder.
 _TIMID = {"close plan": 0.6, "timid plan": 0.15}
 _BOLD = {"bold plan": 0.03, "boldest plan": 0.003}
+_BOLD_PENALTY = 0.5
 _LATER = 0.7  # of the rounds, for a plan that goes on from another
 _JUDGED_ROWS = 40  # for each round of a plan
 _FEW_ROWS = 50_000  # beyond so many, the penalty shrinks as 1/√n, as a width does
@@ -100,17 +101,19 @@ class _Stages:
         rows = better_rows(batches, values, self.gamma)
         return Start(clone(batches, trainer, rows), values, rows)
 
-    def plans(self, start: Start, ladder: Sequence[float], reported: bool, context: Context) -> list[MLP]:
-        """If they are `reported`, they make the fit's learning curve."""
-        batches = Batches(self.data, context, self.model.scaling, 2 + reported)
+    def plans(self, start: Start, ladder: Sequence[float], bold: bool, context: Context) -> list[MLP]:
+        """The `bold` ones pay less of a penalty that was set from the data, and make the fit's learning curve."""
+        share = _BOLD_PENALTY if bold and self.penalty.proportional else 1
+        penalty = replace(self.penalty, alpha=share * self.penalty.alpha)
+        batches = Batches(self.data, context, self.model.scaling, 2 + bold)
         iteration, first = PolicyIteration(batches, start), Trainer(self.data, context).budget(self.rounds)
         rounds = [math.ceil(first * (_LATER if at else 1)) for at in range(len(ladder))]
         reports = Reports(context.report, lambda: actor_policy(iteration.actor, batches.scaling, self.data))
-        simulator, actors, total = PenalisedSimulator(self.model, self.penalty, self.gamma), list[MLP](), sum(rounds)
+        simulator, actors, total = PenalisedSimulator(self.model, penalty, self.gamma), list[MLP](), sum(rounds)
 
         def after_round(done: int, mean_return: Tensor) -> None:
             done += sum(rounds[: len(actors)])
-            if reported:
+            if bold:
                 reports.after(done, done / total, {"penalised_return": mean_return})
             context.progress("Planning", done, total)
 
