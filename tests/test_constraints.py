@@ -184,6 +184,7 @@ def test_a_budget_buys_the_best_that_it_can_and_the_report_says_so(tmp_path):
     cost, earned = true_figures(result.policy)
     assert 0.85 < cost < 1.1 and earned == pytest.approx(4.5 + 1.75 * cost, abs=0.1)
     assert result.mean_cost_interval[0] < cost < result.mean_cost_interval[1] and result.budget.met
+    assert result.mean_cost == pytest.approx(cost, abs=0.1)
     assert result.comparators[0].mean_cost == pytest.approx(3 * jobs()[0].cost.mean())
     page = (tmp_path / "report.html").read_text()
     assert "What more or less budget would earn" in page and "--budget 1.05" in page

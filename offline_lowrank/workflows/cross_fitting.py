@@ -46,31 +46,42 @@ class CrossFit:
     whole: Logs
     halves: tuple[Half, ...]
     why_no_interval: str | None
+    budgeted: bool
 
     def cost(
         self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None = None
     ) -> Estimate | Unknown | None:
-        """Of an episode, as `value` finds a return, if the data has costs."""
+        """Of an episode, as `value` finds a return, if the data has costs.
+
+        Under a budget a refit may settle on another plan. So the estimate is the saved policy's, and refits widen it.
+        """
         if self.whole.data.costs is None:
             return None
         halves = tuple(replace(half, logs=half.logs.once(of_costs)) for half in self.halves)
-        return (
-            replace(self, whole=self.whole.once(of_costs), halves=halves).value(saved, unsupported, derive).undiscounted
-        )
+        costs = replace(self, whole=self.whole.once(of_costs), halves=halves)
+        others, own = ([each.undiscounted for each in side] for side in costs._of_halves(saved, unsupported, derive))
+        return costs._pooled(own, others, 1.0) if self.budgeted else costs._pooled(others, own, 1.0)
 
     def value(self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None = None) -> Value:
         """Of the `saved` policy on states. If that was made from the learned one, `derive` does the same to a refit."""
-        name, others, own = "the learned policy", list[Value](), list[Value]()
-        for half in self.halves:
-            refit = derive(half.policy) if derive else half.policy
-            others.append(with_residuals(Target(name, refit, half.logs), unsupported))
-            own.append(combined(Target(name, saved, half.logs), unsupported))
+        others, own = self._of_halves(saved, unsupported, derive)
         plain = self._pooled([each.undiscounted for each in others], [each.undiscounted for each in own], 1.0)
         rate = self.whole.gamma
         discounted = self._pooled([each.discounted for each in others], [each.discounted for each in own], rate)
         # Of two estimators, least squares assumes more, and sorts last.
         estimator = max(str(each.estimator) for each in others)
         return Value("estimated", plain, discounted, estimator=estimator, residuals=self._joined(others))
+
+    def _of_halves(
+        self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None
+    ) -> tuple[list[Value], list[Value]]:
+        """On each half, the values of the other rows' refit, and those of the saved policy."""
+        name, others, own = "the learned policy", list[Value](), list[Value]()
+        for half in self.halves:
+            refit = derive(half.policy) if derive else half.policy
+            others.append(with_residuals(Target(name, refit, half.logs), unsupported))
+            own.append(combined(Target(name, saved, half.logs), unsupported))
+        return others, own
 
     def _joined(self, values: list[Value]) -> Residuals | None:
         if len(parts := [each.residuals for each in values if each.residuals]) < len(values):
@@ -122,7 +133,8 @@ def cross_fitted(assessor: Assessor, config: Config) -> CrossFit | Unknown:
         policy, model = _refitted(~rows, assessor, config)
         halves.append(Half(rows, judges.part(rows, model or whole.model), policy))
     assessor.estimates = True
-    return CrossFit(whole, tuple(halves), _ENCODER if assessor.preprocessed.preprocessor.embedding else None)
+    why = _ENCODER if assessor.preprocessed.preprocessor.embedding else None
+    return CrossFit(whole, tuple(halves), why, config.budget is not None)
 
 
 def _refitted(rows: Array, assessor: Assessor, config: Config) -> tuple[Policy, Model | None]:
