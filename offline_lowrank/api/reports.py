@@ -97,7 +97,7 @@ class Result(Report):
 
     @property
     def representation(self) -> Representation:
-        """The representation that the run measured coverage in."""
+        """The representation that the run fitted."""
         if self._representation is None:
             raise InputError("Only the result of run has a representation. Call represent on the data.")
         if callable(self._representation):

@@ -60,7 +60,10 @@ class DataDistribution:
         self.ridge = max(RIDGE, RIDGE_ROWS / len(data) * (reduced is not self.model))
 
         self.finite = self.model if isinstance(self.model, FiniteModel) else None
-        self.support = FiniteSupport(self.finite, data, self.folds) if self.finite else TreeSupport(data, self.folds)
+        strict = self.model.dynamics == "graph"  # whose features ignore the action, so Ĉ cannot see a rare one
+        self.support = (
+            FiniteSupport(self.finite, data, self.folds) if self.finite else TreeSupport(data, self.folds, strict)
+        )
         self.places = logged_places(data, self.folds, self.model)
         # Blocks of rows are held out of a few episodes, and the discount would leave only the first of them.
         own = logged_occupancy(data, np.flatnonzero(held_out), gamma if self.resampled else 1.0, "held-out data")
