@@ -56,8 +56,8 @@ def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_ro
         return -np.log1p(-failure_chances(np.array(distances), disagreement, rows_a_column))
 
     assert rates([0, 1, 2], 0.05, 2000) == pytest.approx([0, 0.5, 2])
-    assert rates([1], 0.025, 2000) == pytest.approx(0.25) == rates([1], 0.05, 4000)
-    assert rates([9], 0, 1) == 0
+    assert rates([1], 0.1, 2000) == pytest.approx(1) == rates([1], 0.05, 1000)
+    assert rates([0, 1], 0.05, 10**9) == pytest.approx([0, 0.25])
 
 
 @pytest.fixture(scope="module")

@@ -26,6 +26,7 @@ _ROLLOUTS = (24, 500)  # in each half of the work
 _RISK = 0.05  # that any of the bounds fails
 _LOST_REWARD = 0.01  # a quantile
 _ENOUGH_ROWS = 20_000  # for each column. It is set by measurement: see docs/method.md.
+_LEAST_RATE = 0.25
 _SHARED = 10.0  # times the judges' own differences
 _EVERY = 4  # steps, at which distances are measured
 _STREAMS = 5, 6
@@ -80,9 +81,10 @@ def failure_chances(distances: Array, disagreement: float, rows_a_column: float)
     """That an actor meets an error which all the members share, and so loses what is at stake.
 
     It grows with the members' `disagreement` on the data. Like the variance of a regression's prediction, it grows with
-    the square of the distance from the clone, and falls with the rows for each column that is regressed.
+    the square of the distance from the clone, and falls with the rows for each column that is regressed. It falls only
+    so far, since a network of a fixed size keeps some errors however long the log is.
     """
-    return -np.expm1(-_ENOUGH_ROWS / rows_a_column * disagreement * distances**2)
+    return -np.expm1(-max(_ENOUGH_ROWS / rows_a_column * disagreement, _LEAST_RATE) * distances**2)
 
 
 def judged_steps(data: Transitions) -> int:
