@@ -143,14 +143,15 @@ def of_study(study: str) -> Table:
 def small_suite() -> Table:
     """Each set's scores over its seeds, and then the mean of the subsets'."""
     runs = pd.read_json(HERE / "results" / "small-suite.jsonl", lines=True).query("learner == 'rep-lcb'")
-    scores = pd.DataFrame([{name: each["score"] for name, each in own.items()} for own in runs.candidates], runs.index)
+    listed = runs.candidates.dropna()  # a plan on kernel features has none
+    scores = pd.DataFrame([{name: each["score"] for name, each in own.items()} for own in listed], listed.index)
     columns = {"The log": runs.log, "rep-lcb": runs.score, "bc": scores["clone of the whole log"]}
     table = pd.DataFrame(columns | {"Boldest plan": scores["boldest plan"], "Best candidate": scores.max(axis=1)})
     rows = [
         [
             Text(str(name)),
             Text(str(len(own))),
-            *(_spread(own[key].tolist() if key == "rep-lcb" else [own[key].mean()]) for key in table),
+            *(_spread(own[key].tolist() if key == "rep-lcb" else own[[key]].mean().dropna().tolist()) for key in table),
         ]
         for name, own in sorted(table.groupby(runs.dataset), key=lambda each: not str(each[0]).endswith("-10k"))
     ]
