@@ -100,12 +100,6 @@ class Outcomes:
         self.categoricals.append(Categorical(variable, indices, scaling.tensor(values), log_moves, outputs))
         self.width = outputs.stop
 
-    @property
-    def numeric_columns(self) -> int:
-        """Those of a state that change, and are predicted as numbers and not as categories."""
-        changing = np.flatnonzero(self.gain[:-1].cpu().numpy())
-        return len(set(changing).difference(*(each.variable.columns for each in self.categoricals)))
-
     def means(self, outputs: Tensor) -> Tensor:
         return outputs[..., : len(self.mean)]
 

@@ -52,7 +52,7 @@ def lower_bounds(
     halves = side_by_side([partial(judged, stream) for stream in _STREAMS], context)
     returns = np.concatenate([half.returns for half in halves], axis=2)
     stakes = at_stake(returns, failed_reward(data) * min(steps, len(data) / data.episodes))
-    columns = simulator.outcomes.numeric_columns + simulator.scaling.action_width
+    columns = np.count_nonzero(simulator.scaling.encoder.gain) + simulator.scaling.action_width
     distances = np.mean([half.distances for half in halves], axis=0)
     chances = failure_chances(distances, simulator.disagreement, len(data) / columns)
     gains, bounds = gains_and_bounds(returns, (chances - chances[0]).clip(min=0) * stakes)
@@ -81,7 +81,7 @@ def failure_chances(distances: Array, disagreement: float, rows_a_column: float)
     """That an actor meets an error which all the members share, and so loses what is at stake.
 
     It grows with the members' `disagreement` on the data. Like the variance of a regression's prediction, it grows with
-    the square of the distance from the clone, and falls with the rows for each column that is regressed. It falls only
+    the square of the distance from the clone, and falls with the rows for each column that varies. It falls only
     so far, since a network of a fixed size keeps some errors however long the log is.
     """
     return -np.expm1(-max(_ENOUGH_ROWS / rows_a_column * disagreement, _LEAST_RATE) * distances**2)
