@@ -15,17 +15,13 @@ from studies import (
     decisions,
     dope,
     explanations,
-    families,
     finite_coverage,
     frontiers,
     improvement,
     known_condition,
     ladder,
     logs,
-    observations,
-    practice,
     rates,
-    replicas,
     small_logs,
     tasks,
 )
@@ -37,21 +33,10 @@ from offline_lowrank.files import json_bytes, write_files
 STUDIES = {
     study.__name__.replace("_", "-"): study
     for study in (
-        practice.speed,
-        practice.evaluate_speed,
-        practice.coverage_speed,
-        practice.suite_speed,
-        practice.units,
-        families.other_tasks,
-        families.quick_effort,
-        families.beyond_ablations,
-        observations.frames,
-        observations.hidden_velocities,
         rates.samples,
         rates.condition,
         rates.states,
         rates.pessimism,
-        tasks.sepsis,
         tasks.lock_offline,
         tasks.lock_online,
         tasks.lock_longest,
@@ -71,13 +56,11 @@ STUDIES = {
         dope.dope_stages,
         dope.dope_medium,
         dope.dope_hands,
-        logs.workplaces,
         logs.table_loading,
         explanations.row_gains,
         explanations.segment_gains,
         constraints.budgets,
         constraints.many_actions,
-        replicas.locomotion_coverage,
     )
 }
 
@@ -89,7 +72,7 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="+", choices=STUDIES, metavar="NAME")
     parser.add_argument("--seed", type=int, default=1000, help="the first seed; results.md says which were tuned on")
-    parser.add_argument("--data", type=Path, help="the folder of the replicas and of d3rlpy's random sets")
+    parser.add_argument("--data", type=Path, help="the folder of the replicas")
     parser.add_argument("--policies", type=Path, help="the folder of their .npz policies")
     parser.add_argument("--estimator", metavar="MODULE:FUNCTION", help="for a dope study to score instead of ours")
     parser.add_argument("--cache", type=Path, help="where fitted representations are kept")

@@ -1,12 +1,8 @@
-"""The committed leaderboard, and the tables of the README and the manual, are what the result files give."""
+"""The committed leaderboard, and the tables of the manual, are what the result files give."""
 
-import copy
-import json
 import runpy
 from pathlib import Path
-from statistics import fmean
 
-import pandas as pd
 import pytest
 from test_standings import store
 
@@ -51,22 +47,8 @@ def test_the_real_suite_gets_a_leaderboard_and_tables_of_its_own(board, tmp_path
     assert (tmp_path / "out" / "real" / "leaderboard.html").is_file()
 
 
-def test_a_stale_table_is_written_anew_from_the_result_files(board):
-    folder, scores = EVALUATION / "results" / "replicas", []
-    for name in ("hopper-medium", "walker2d-medium", "halfcheetah-medium"):
-        scores += [json.loads(path.read_text())["normalized_score"] for path in folder.glob(f"{name}/bc-[0-9]*.json")]
-        scores += pd.read_csv(folder / "scores.csv").query(f"dataset == '{name}' and algorithm == 'bc'").score.tolist()
-    mean = fmean(scores)
-    assert len(scores) == 9
-    text = SCRIPT["filled"]("Above\n<!-- generated: headline -->\n| bc | 999 |\n<!-- end -->\nBelow", board, {})
-    assert (f"| bc | {mean:.0f} |" in text, "999" in text, text[:5], text[-5:]) == (True, False, "Above", "Below")
-
-
-def test_the_headline_tells_a_failed_run_from_one_that_was_not_made(board):
-    board = copy.deepcopy(board)
-    hopper = next(dataset for dataset in board["datasets"] if dataset["name"] == "hopper-mixed")
-    hopper["cells"]["bc"] |= {"failed": 1, "missing": 0, "gaps": 1}
-    for dataset in board["datasets"]:
-        if dataset["name"].endswith("-medium-expert"):
-            dataset["cells"]["bc"] |= {"seeds": 0, "missing": 1, "gaps": 1}
-    assert [cell.main for cell in SCRIPT["headline"](board).rows[-1][2:4]] == ["incomplete", "not run"]
+def test_a_stale_table_is_written_anew(board):
+    stale = "Above\n<!-- generated: published-locomotion -->\n| hopper-medium-replay-v2 | 999 |\n<!-- end -->\nBelow"
+    text = SCRIPT["filled"](stale, board, {})
+    in_corl_s_readme = "| hopper-medium-replay-v2 | 29.8 | 70.4 | 64.4 | 97.4 | 95.0 | 100.3 |"
+    assert (in_corl_s_readme in text, "999" in text, text[:5], text[-5:]) == (True, False, "Above", "Below")

@@ -33,7 +33,6 @@ from offline_lowrank.workflows.evaluate import offline_assessor
 from offline_lowrank.workflows.task import Task
 
 RESULTS = Path(__file__).parents[1] / "results"
-SEED = 10  # the first of the replicas suite's
 TASKS = {"hopper": "Hopper-v4", "walker2d": "Walker2d-v4", "halfcheetah": "HalfCheetah-v4"}
 
 Findings: TypeAlias = tuple[dict[str, Any], list[dict[str, Any]]]

@@ -1,4 +1,4 @@
-"""Logs as people keep them: what a policy gains from one, and how fast one loads."""
+"""How fast a large table loads."""
 
 import json
 import subprocess
@@ -8,11 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-import offline_lowrank
-
-sys.path.append(str(Path(__file__).parents[2] / "tests"))
-from workplaces import WORKPLACES
 
 _LOAD = """
 import json, sys, time
@@ -24,29 +19,6 @@ seconds = time.perf_counter() - started
 peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 print(json.dumps({"rows": len(data), "seconds": seconds, "peak_gigabytes": peak * 1024 / 1e9}))
 """
-
-
-def _learned(work, seed):
-    """From a CSV file, with nothing given but the columns' roles and the seed."""
-    with tempfile.TemporaryDirectory() as folder:
-        work.log(seed).to_csv(path := Path(folder, "log.csv"), index=False)
-        result = offline_lowrank.run(path, columns=work.roles, seed=seed)
-    logging, learned, rule = (work.value(each, 40_000) for each in (None, result.policy.predict, work.good_rule))
-    row = {"seed": seed, "rows": result.summary["transitions"], "logging": logging, "learned": learned, "rule": rule}
-    row |= {key: result.summary[key] for key in ("improvement", "improvement_interval", "improvement_verdict")}
-    row |= {key: result.summary[key] for key in ("history", "plan")}
-    return row | {"share_of_gain": (learned - logging) / (rule - logging) if rule != logging else None}
-
-
-def workplaces(options, axes):
-    """The learned policy's gain over the logging one in three simulated workplaces, as a share of a good rule's."""
-    seeds = range(options.seed, options.seed + 3)
-    rows = [{"workplace": name} | _learned(work, seed) for name, work in WORKPLACES.items() for seed in seeds]
-    axes.scatter([row["workplace"] for row in rows], [row["share_of_gain"] for row in rows])
-    axes.axhline(0.5, linestyle=":", color="grey")
-    axes.set(ylabel="Share of the rule's gain", ylim=(0, None))
-    shares = {name: [row["share_of_gain"] for row in rows if row["workplace"] == name] for name in WORKPLACES}
-    return shares, rows
 
 
 def mixed_table(rows, seed):

@@ -1,4 +1,4 @@
-"""ICU-Sepsis and the combination lock."""
+"""The combination lock, offline and online."""
 
 import time
 from argparse import Namespace
@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from itertools import count, product
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
-from studies.common import Findings, curves, learned, mean_and_interval
+from studies.common import Findings, curves, mean_and_interval
 
 import offline_lowrank
 from offline_lowrank.algorithms.rep_ucb import rep_ucb
 from offline_lowrank.api.config import configure
 from offline_lowrank.data.origin import EnvSpec
-from offline_lowrank.envs import built_in, known
+from offline_lowrank.envs import built_in
 from offline_lowrank.envs.rollouts import roll_out
 from offline_lowrank.envs.simulator import open_simulator
 
@@ -22,20 +21,6 @@ LOCK_EPISODES = 200
 LOCK_SECONDS = 600
 LOCK_BATCH = 5000
 SOLVED = 0.9
-
-
-def sepsis(options: Namespace, axes: Axes) -> Findings:
-    """Exact survival, learned from the clinicians' logs."""
-    (mdp, clinicians), rows = known.sepsis(), []
-    for seed, episodes in product(range(options.seed, options.seed + 3), (20_000, 200_000)):
-        data = mdp.sample(clinicians, episodes, np.random.default_rng([seed, episodes]))
-        policy, fit, _ = learned(data, mdp, seed)
-        labels = {"episodes": episodes, "seed": seed, "model": fit.representation.selection.model.name}
-        rows.append(labels | {"learner": "REP-LCB", "survival": mdp.value(policy)})
-    exact = {"clinicians": mdp.value(clinicians), "optimal": mdp.value(mdp.best_policy())}
-    for (name, value), style in zip(exact.items(), (":", "--"), strict=True):
-        axes.axhline(value, color="grey", linestyle=style, label=name)
-    return exact | curves(axes, rows, "episodes", "survival", "learner", xscale="log"), rows
 
 
 def lock_offline(options: Namespace, axes: Axes) -> Findings:
