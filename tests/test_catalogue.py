@@ -50,11 +50,9 @@ def test_every_id_is_in_exactly_one_family_of_its_library():
 
 
 def test_the_manual_s_table_of_families_is_the_package_s():
-    counts = Counter(row["family"] for row in datasets())
-    assert re.findall(r"^\| `(?:d4rl|minari|ogbench)-.*", MANUAL.read_text(), re.MULTILINE) == [
-        f"| `{each.name}` | {counts[each.name]} | {each.result} | {each.extra or '–'} | {each.scoring} |"
-        for each in FAMILIES
-    ]
+    rows = re.findall(r"^\| (score|return|none) \| (?:`(\w+)` )?\| (.*) \|$", MANUAL.read_text(), re.MULTILINE)
+    listed = [(name.strip("`"), result, extra) for result, extra, names in rows for name in names.split(", ")]
+    assert sorted(listed) == sorted((each.name, each.result, each.extra or "") for each in FAMILIES)
 
 
 def test_d4rl_s_references_and_file_names_are_the_public_ones(public):
