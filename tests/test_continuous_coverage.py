@@ -8,15 +8,15 @@ from offline_lowrank import Transitions, coverage, run
 from offline_lowrank.concentrability.support import TreeSupport
 from offline_lowrank.models.reduced import reduced_rank_regression, simplest_rank
 
-SMALL = {"settings": BRIEF | {"gaussian": {"steps": 400, "ranks": [16]}}, "model": "gaussian", "history": 1}
+SMALL = {"settings": BRIEF | {"gaussian": {"steps": 600, "ranks": [32]}}, "model": "gaussian", "history": 1}
 GIVEN = {"settings": BRIEF, "effort": "quick"}  # a network is fitted only to run the uniform comparator
 
 
-def steps(rows, width=1.0, shift=0.0, curve=0.0, seed=0):
+def steps(rows, width=1.0, shift=0.0, curve=0.0, seed=0, decay=lambda states: 0.5 * states):
     """Episodes of one step, from standard normal states. The second column gains `curve` times the action's square."""
     rng = np.random.default_rng(seed)
     states, actions = rng.normal(size=(rows, 2)), rng.normal(shift, width, (rows, 1))
-    successors = 0.5 * states + np.hstack([actions, curve * actions**2]) + rng.normal(0, 0.1, states.shape)
+    successors = decay(states) + np.hstack([actions, curve * actions**2]) + rng.normal(0, 0.1, states.shape)
     return Transitions(states, actions, -np.square(states).sum(axis=1), successors, timeouts=np.ones(rows))
 
 
@@ -42,10 +42,21 @@ def test_a_curve_adds_one_feature_and_features_that_miss_it_show_in_the_measured
     )
     learned, missed = coverage(data, [shifted], **SMALL), coverage(data, [shifted], model=plain, **GIVEN)
     assert learned.coverage.rank == 5
-    assert learned.given[0].condition_number == pytest.approx(true.given[0].condition_number, rel=0.25)
+    assert learned.given[0].condition_number == pytest.approx(true.given[0].condition_number, rel=0.15)
     assert missed.given[0].condition_number < 0.75 * true.given[0].condition_number
     # The line's errors are 2(a² − 1/4). Their mean square is 1/2 on the data, and 1.43 along the policy.
     assert missed.given[0].measured_error_ratio == pytest.approx(1.43 / 0.5, rel=0.3)
+
+
+def test_a_curved_state_takes_the_place_of_the_linear_one_and_the_interval_spans_both():
+    """States twice as wide have C = E tanh²(2s) / E tanh²(s) = 0.635 / 0.394. With s as a feature, it is over 4."""
+    wide = steps(8000, seed=1)
+    wide = Transitions(2 * wide.observations, wide.actions, wide.rewards, timeouts=wide.timeouts)
+    report = coverage(steps(8000, decay=np.tanh), [wide], **SMALL)
+    low, high = report.given[0].condition_number_interval
+    assert report.coverage.rank == 4
+    assert report.given[0].condition_number == pytest.approx(0.635 / 0.394, rel=0.15)
+    assert 1 < low < 0.635 / 0.394 * 1.1 and high > 4
 
 
 @pytest.mark.parametrize("rank", [0, 1, 3])

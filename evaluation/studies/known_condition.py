@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ import offline_lowrank
 from offline_lowrank import Transitions
 from offline_lowrank.arrays import Array
 from offline_lowrank.concentrability.condition import relative_condition_number
-from offline_lowrank.models.protocol import second_moment
 
 GAMMA, STEPS, NOISE = 0.95, 50, 0.1
-EPISODES, TRUE_EPISODES = 200, 6000  # of each comparator, for Ĉ and for C
+EPISODES, TRUE_EPISODES = 2000, 50_000  # of each comparator, for Ĉ and for C
 WIDTHS_AND_SHIFTS = [(1, 0), (0.5, 0), (1.5, 0), (2, 0), (3, 0), (1, 0.5), (1, 1), (1, 2), (0.3, 1), (1.5, -1)]
 SYSTEMS: dict[str, tuple[int, int, Callable[[Array], Array]]] = {  # the states, the actions and the states' features
     "linear, 2 states": (2, 1, lambda s: s),
@@ -25,6 +24,7 @@ SYSTEMS: dict[str, tuple[int, int, Callable[[Array], Array]]] = {  # the states,
     "linear, 10 states": (10, 3, lambda s: s),
     "linear and two curves": (4, 2, lambda s: np.column_stack([s, np.sin(2 * s[:, 0]), np.tanh(s[:, 1] * s[:, 2])])),
     "saturating": (4, 2, np.tanh),
+    "waves": (3, 2, np.sin),
 }
 LARGE = ("linear, 4 states", "linear and two curves")
 
@@ -54,17 +54,25 @@ class System:
         last = np.arange(count * STEPS) % STEPS == STEPS - 1
         return Transitions(before, taken, -np.square(before).sum(axis=1), after, timeouts=last)
 
-    def true_moment(self, gamma: float, *policy: float) -> Array:
-        data = self.episodes(TRUE_EPISODES, *policy)
-        weights = gamma ** data.steps()
-        return second_moment(self.features(data.observations, data.actions), weights / weights.sum())
+    def true_moment(self, gamma: float, width: float = 1, shift: float = 0) -> Array:
+        states, moments = self.rng.normal(size=(TRUE_EPISODES, self.states)), []
+        for _ in range(STEPS):
+            features = self.features(states, actions := self.rng.normal(shift, width, (len(states), self.actions)))
+            moments.append(features.T @ features / len(states))
+            states = self.step(states, actions)
+        return np.average(moments, axis=0, weights=gamma ** np.arange(STEPS))
+
+
+@cache
+def _true_numbers(name: str, seed: int) -> list[float]:
+    system = System(name, seed)
+    logged = system.true_moment(1.0)
+    return [relative_condition_number(system.true_moment(GAMMA, *each), logged) for each in WIDTHS_AND_SHIFTS]
 
 
 def _measured(name: str, rows: int, options: Namespace) -> list[dict[str, Any]]:
-    system = System(name, options.seed)
-    data, logged = system.episodes(rows // STEPS), system.true_moment(1.0)
-    true = [relative_condition_number(system.true_moment(GAMMA, *each), logged) for each in WIDTHS_AND_SHIFTS]
-    given = [system.episodes(EPISODES * rows // 30_000, *each) for each in WIDTHS_AND_SHIFTS]
+    system, true = System(name, options.seed), _true_numbers(name, options.seed)
+    data, given = system.episodes(rows // STEPS), [system.episodes(EPISODES, *each) for each in WIDTHS_AND_SHIFTS]
     found = []
     # With the features given, a network would only run the uniform comparator, which is not reported.
     untrained = {"gaussian": {"steps": 10, "ranks": [8]}, "cloning": {"steps": 10}}
@@ -80,7 +88,7 @@ def _measured(name: str, rows: int, options: Namespace) -> list[dict[str, Any]]:
 
 
 def known_condition(options: Namespace, axes: Axes) -> Findings:
-    """Ĉ against the true C on five systems with ten comparators each, under learned features and the true ones."""
+    """Ĉ against the true C on six systems with ten comparators each, under learned features and the true ones."""
     cases = [(name, 30_000) for name in SYSTEMS] + [(name, 200_000) for name in LARGE]
     rows = [row for case in cases for row in resumed(options, ("known", *case), partial(_measured, *case, options))]
     table, summary = pd.DataFrame(rows).query("true < 50"), {}

@@ -46,24 +46,24 @@ class DataDistribution:
 
     def __init__(self, representation: Representation, data: Transitions, gamma: float) -> None:
         self.model, self.data, held_out = representation.selection.model, data, representation.held_out
-        self.reduced = reduced = self.model.reduced(data, held_out)
+        reduced, *larger = self.model.reduced(data, held_out)
+        self.reduced = reduced
         self.folds, self.resampled = cross_fitting_folds(data), has_enough_episodes(data)
         rows, self._moments = np.arange(len(data)), representation.moments
         groups = resampling_groups(data) if self.resampled else self.folds
         if reduced is not self.model:
             rows = at_most(rows, _DATA_ROWS, np.random.default_rng(0))
+        logged = data.observations[rows], data.actions[rows], groups[rows]
         if reduced is not self.model or not self.resampled:
-            self._moments = reduced.grouped_moments(data.observations[rows], data.actions[rows], groups[rows])
+            self._moments = reduced.grouped_moments(*logged)
+        self._larger = [(each, each.grouped_moments(*logged)) for each in larger]
         self._sizes, self.moment = np.bincount(groups[rows]), self._moments.sum(axis=0) / len(rows)
         others = np.arange(len(self._sizes)) % FOLDS != np.unique(self.folds)[:, None]
         self.rests = np.stack([self._moments[kept].sum(axis=0) / self._sizes[kept].sum() for kept in others])
         self.ridge = max(RIDGE, RIDGE_ROWS / len(data) * (reduced is not self.model))
 
         self.finite = self.model if isinstance(self.model, FiniteModel) else None
-        strict = self.model.dynamics == "graph"  # whose features ignore the action, so Ĉ cannot see a rare one
-        self.support = (
-            FiniteSupport(self.finite, data, self.folds) if self.finite else TreeSupport(data, self.folds, strict)
-        )
+        self.support = FiniteSupport(self.finite, data, self.folds) if self.finite else TreeSupport(data, self.folds)
         self.places = logged_places(data, self.folds, self.model)
         # Blocks of rows are held out of a few episodes, and the discount would leave only the first of them.
         own = logged_occupancy(data, np.flatnonzero(held_out), gamma if self.resampled else 1.0, "held-out data")
@@ -117,9 +117,13 @@ class DataDistribution:
         number = least = numbers[self.ridge]
         ends: Interval | Unknown = TOO_FEW_EPISODES
         if self.resampled and (len(sizes) > 1 or occupancy.episodes is None):
-            ends = condition.condition_interval(
-                targets[sizes > 0], sizes[sizes > 0], self._moments, self._sizes, self.ridge
-            )
+            # The data cannot tell which of the representations that explain it is the true one, so it spans them all.
+            others = [(each.grouped_moments(observations, actions, groups, counted), own) for each, own in self._larger]
+            intervals = [
+                condition.condition_interval(theirs[sizes > 0], sizes[sizes > 0], own, self._sizes, self.ridge)
+                for theirs, own in [(targets, self._moments), *others]
+            ]
+            ends = min(low for low, _ in intervals), max(high for _, high in intervals)
             least = number if occupancy.episodes is None else ends[0]
         ratios, directions = condition.worst_directions(target, self.moment, self.ridge, gaps.EXAMPLES)
         projections = self.reduced.projections(observations, actions, directions)

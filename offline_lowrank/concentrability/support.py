@@ -12,7 +12,6 @@ from offline_lowrank.models.finite import FiniteModel
 _FAR = 1.5  # times the furthest that a logged observation is from its latent
 _CELLS, _TREE_ROWS = 16, 10_000
 _BINS, _NEAR = 20, 2
-_RARE = 0.02
 _SLOTS = _BINS + 2 * _NEAR + 3  # of a column. The first and the last are never near a logged value.
 
 
@@ -68,10 +67,9 @@ class TreeSupport(Support):
     """The cells are the leaves of a tree that predicts the logged action, so the log acts alike within each.
 
     Continuous values are alike within a tenth of their column's range. A state with a value unlike any is in no cell.
-    If `strict`, an action that is rare in its cell counts as not logged there.
     """
 
-    def __init__(self, data: Transitions, folds: Array, strict: bool = False) -> None:
+    def __init__(self, data: Transitions, folds: Array) -> None:
         rows, self._space = at_most(np.arange(len(data)), _TREE_ROWS, np.random.default_rng(0)), data.action_space
         states, actions = _columns(data.observations), _columns(data.actions)
         grower = DecisionTreeClassifier if self._space.count else DecisionTreeRegressor
@@ -84,18 +82,6 @@ class TreeSupport(Support):
         # A key stands for a cell, a column and a slot, or else for a cell and a discrete action. States use cell 0.
         self._origin, self._binned = low - (_NEAR + 1.5) * self._step, 2 * _CELLS * len(low) * _SLOTS
         super().__init__(data, folds, self._binned + 2 * _CELLS * self._space.count)
-        if strict:
-            self._folds_with[self._rare(self.keys(data.observations[rows], data.actions[rows]), states.shape[1])] = 0
-
-    def _rare(self, keys: Array, state_columns: int) -> Array:
-        """Marks the actions' keys that few of their cell's rows have, or lie near."""
-        counts = np.bincount(keys.ravel(), minlength=len(self._folds_with))
-        slots = counts[: self._binned].reshape(2 * _CELLS, -1, _SLOTS)
-        near = sum(np.roll(slots, shift, axis=2) for shift in range(-_NEAR, _NEAR + 1))
-        rare = near < _RARE * slots.sum(axis=2, keepdims=True)
-        rare[:, :state_columns] = False
-        choices = counts[self._binned :].reshape(2 * _CELLS, self._space.count)
-        return np.append(rare, choices < _RARE * choices.sum(axis=1, keepdims=True))
 
     def keys(self, observations: Array, actions: Array) -> Array:
         states, count = _columns(observations), self._space.count

@@ -9,8 +9,9 @@ import numpy as np
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.latent_graph import LatentGraph
+from offline_lowrank.models.linear import LinearModel
 from offline_lowrank.models.protocol import Model
-from offline_lowrank.models.reduced import Extended
+from offline_lowrank.models.reduced import linear_features
 from offline_lowrank.models.slow_features import SlowFeatures
 from offline_lowrank.spaces.factored import within
 
@@ -32,9 +33,14 @@ class ChainModel(Model):
     def features(self, observations: Array, actions: Array) -> Array:
         return np.eye(self.rank, dtype=np.float32)[self.graph.latents(observations)]
 
-    def reduced(self, data: Transitions, held_out: Array) -> Model:
-        """With linear features, since φ̂ sees neither the action nor the posture."""
-        return Extended(data, self.features)
+    def reduced(self, data: Transitions, held_out: Array) -> list[Model]:
+        """Least squares on φ̂ and linear features, since φ̂ sees neither the action nor the posture."""
+        linear = linear_features(data)
+
+        def both(observations: Array, actions: Array) -> Array:
+            return np.hstack([linear(observations, actions), self.features(observations, actions)])
+
+        return [LinearModel(self.name, both, data, np.flatnonzero(~held_out))]
 
     def arrays(self) -> dict[str, Array]:
         named = {each.name: getattr(self.graph, each.name) for each in fields(LatentGraph)}

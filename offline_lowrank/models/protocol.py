@@ -44,9 +44,9 @@ class Model(ABC):
     def features(self, observations: Array, actions: Array) -> Array:
         """φ̂: (rows, d)."""
 
-    def reduced(self, data: Transitions, held_out: Array) -> "Model":
-        """The smallest representation that explains the `data` that it was fitted to. Coverage is measured in that."""
-        return self
+    def reduced(self, data: Transitions, held_out: Array) -> list["Model"]:
+        """Small representations that explain the `data` that it was fitted to. Coverage is measured in the first."""
+        return [self]
 
     def feature_blocks(self, observations: Array, actions: Array) -> Iterator[tuple[slice, Array]]:
         """Consecutive rows, with their features."""

@@ -11,50 +11,67 @@ from scipy.linalg import eigh
 
 from offline_lowrank.arrays import CACHED_ROWS, Array, at_most, blocks
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.models.linear import default_features, leading_axes
+from offline_lowrank.models.linear import Features, default_features, leading_axes
 from offline_lowrank.models.protocol import Model
 
 _MOST_LINEAR, _MOST_CURVED = 256, 64
 _ROWS = 30_000
 _STANDARD_ERRORS = 2.0  # within which a smaller rank is as good as the likeliest
-_LEAST_GAIN = 0.01  # in nats a step
+_LEAST_GAIN = 0.05  # in nats a step. A weaker direction is mostly the networks' own error, which grows off the data.
 _RIDGE = 1e-4
 
 
 class Ensemble(Protocol):
-    """Members whose `predictions` (members, rows, columns) are of the `changes` of state (rows, columns)."""
+    """Members whose `predictions` (members, rows, columns) are of the scaled successors, or `targets`."""
 
     def predictions(self, observations: Array, actions: Array) -> Array: ...
 
-    def changes(self, observations: Array, successors: Array) -> Array: ...
+    def targets(self, observations: Array, successors: Array) -> Array: ...
 
 
-class Extended(Model):
-    """Linear features, and beside them the few `further` ones that a model has learned."""
+def linear_features(data: Transitions) -> Features:
+    return default_features(data, _MOST_LINEAR)
+
+
+def representations(simulator: Ensemble, data: Transitions, held_out: Array) -> list[Model]:
+    """Those that explain the successors, of which the first is the smallest.
+
+    Linear features always do, with enough curves beside them. Where a continuous action only adds to a curved function
+    of the state, that function can take the state's place, and then fewer do.
+    """
+    linear, space = linear_features(data), data.action_space
+    plain = Reduced(simulator, data, held_out, linear)
+    if space.count or not plain.further or data.observation_space.width > _MOST_CURVED:
+        return [plain]
+    vectors = space.vectors(data.actions)
+    usual = data.actions[np.square(vectors - vectors.mean(axis=0)).sum(axis=1).argmin()]
+
+    def of_actions(observations: Array, actions: Array) -> Array:
+        return linear(observations, actions)[:, np.r_[0, -space.width : 0]]
+
+    states = Reduced(simulator, data, held_out, of_actions, lambda actions: np.full_like(actions, usual))
+    curved = Reduced(simulator, data, held_out, states.features)
+    return [curved, plain] if curved.rank < plain.rank else [plain]
+
+
+class Reduced(Model):
+    """Some `base` features, and as few directions of what they miss of a simulator as explain the held-out successors.
+
+    The simulator is asked about the actions that `asked` makes of the real ones. Its errors are its first member's.
+    """
 
     dynamics = "linear"
 
-    def __init__(self, data: Transitions, further: Callable[[Array, Array], Array]) -> None:
-        self.linear, self._further, self._first = default_features(data, _MOST_LINEAR), further, data[:1]
-
-    @property
-    def rank(self) -> int:
-        return self.features(self._first.observations, self._first.actions).shape[1]
-
-    def features(self, observations: Array, actions: Array) -> Array:
-        return np.hstack([self.linear(observations, actions), self._further(observations, actions)])
-
-
-class Reduced(Extended):
-    """Linear features, and as few directions of a simulator's curvature as explain the held-out successors.
-
-    The curvature is what linear features miss of the members' mean prediction. Its errors are the first member's.
-    """
-
-    def __init__(self, simulator: Ensemble, data: Transitions, held_out: Array) -> None:
-        super().__init__(data, self._curved)
-        self._simulator, rng = simulator, np.random.default_rng(0)
-        goes_on = data.next_known & ~data.terminals
+    def __init__(
+        self,
+        simulator: Ensemble,
+        data: Transitions,
+        held_out: Array,
+        base: Features,
+        asked: Callable[[Array], Array] = np.asarray,
+    ) -> None:
+        self._simulator, self._base, self._asked, self._first = simulator, base, asked, data[:1]
+        goes_on, rng = data.next_known & ~data.terminals, np.random.default_rng(0)
         fitted, checked = (at_most(np.flatnonzero(goes_on & part), _ROWS, rng) for part in (~held_out, held_out))
         self._weights, self._trend = np.zeros((2, 0, 0))
         if len(fitted) > 1 and len(checked) > 1:
@@ -63,11 +80,11 @@ class Reduced(Extended):
     def _fit(self, data: Transitions, rows: Array, fitted: int) -> None:
         """The first `fitted` of the `rows` set the weights. The others were held out of the first member."""
         observations, actions = data.observations[rows], data.actions[rows]
-        linear, predictions = self.linear(observations, actions), self._predictions(observations, actions)
-        changes = self._simulator.changes(observations, data.next_observations[rows])
-        parts = np.hstack([changes, predictions[0], predictions.mean(axis=0)]).astype(float)
-        trends = np.linalg.lstsq(linear[:fitted].astype(float), parts[:fitted], rcond=_RIDGE**1.5)[0]
-        missed, first, mean = np.split(parts - linear @ trends, 3, axis=1)
+        base, predictions = self._base(observations, actions), self._predictions(observations, actions)
+        targets = self._simulator.targets(observations, data.next_observations[rows])
+        parts = np.hstack([targets, predictions[0], predictions.mean(axis=0)])
+        trends = np.linalg.lstsq(base[:fitted].astype(float), parts[:fitted], rcond=_RIDGE**1.5)[0]
+        missed, first, mean = np.split(parts - base @ trends, 3, axis=1)
         axes = leading_axes(missed[:fitted], _MOST_CURVED)
         missed, first, mean = missed @ axes, first @ axes, mean @ axes
         slopes, variates = reduced_rank_regression(first[:fitted], missed[:fitted])
@@ -76,22 +93,33 @@ class Reduced(Extended):
         self._weights = axes @ slopes / (mean @ slopes).std(axis=0)
         self._trend = np.split(trends, 3, axis=1)[2] @ self._weights
 
-    def _curved(self, observations: Array, actions: Array) -> Array:
-        if not self._weights.size:
-            return np.zeros((len(actions), 0))
-        mean = self._predictions(observations, actions).mean(axis=0)
-        return mean @ self._weights - self.linear(observations, actions) @ self._trend
+    @property
+    def further(self) -> int:
+        """The number of features beyond the base."""
+        return self._weights.shape[1]
+
+    @property
+    def rank(self) -> int:
+        return self.features(self._first.observations, self._first.actions).shape[1]
+
+    def features(self, observations: Array, actions: Array) -> Array:
+        base = self._base(observations, actions)
+        if not self.further:
+            return base
+        return np.hstack(
+            [base, self._predictions(observations, actions).mean(axis=0) @ self._weights - base @ self._trend]
+        )
 
     def _predictions(self, observations: Array, actions: Array) -> Array:
-        parts = blocks(len(actions), 2 * CACHED_ROWS)
+        parts, actions = blocks(len(actions), 2 * CACHED_ROWS), self._asked(actions)
         return np.hstack([self._simulator.predictions(observations[rows], actions[rows]) for rows in parts])
 
     def variances(self, observations: Array, actions: Array) -> Array:
-        return self._predictions(observations, actions).var(axis=0, ddof=1, dtype=float).mean(axis=1)
+        return self._predictions(observations, actions).var(axis=0, ddof=1).mean(axis=1)
 
     def squared_errors(self, observations: Array, actions: Array, successors: Array) -> Array:
-        errors = self._predictions(observations, actions)[0] - self._simulator.changes(observations, successors)
-        return np.square(errors, dtype=float).mean(axis=1)
+        errors = self._predictions(observations, actions)[0] - self._simulator.targets(observations, successors)
+        return np.square(errors).mean(axis=1)
 
 
 def reduced_rank_regression(inputs: Array, targets: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from offline_lowrank.arrays import Array, at_most
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.outcomes import Outcomes
 from offline_lowrank.models.protocol import Model, whitening
-from offline_lowrank.models.reduced import Reduced
+from offline_lowrank.models.reduced import representations
 from offline_lowrank.models.termination import Termination
 from offline_lowrank.nn.batches import CHECK_ROWS, in_blocks
 from offline_lowrank.nn.mlp import MLP
@@ -100,19 +100,24 @@ class LearnedSimulator(Model):
         last = self.members[0].network.activations(self.scaling.inputs(observations, actions))[-2]
         return (last * self.feature_gain).cpu().numpy()
 
-    def reduced(self, data: Transitions, held_out: Array) -> Model:
-        return Reduced(self, data, held_out)
+    def reduced(self, data: Transitions, held_out: Array) -> list[Model]:
+        return representations(self, data, held_out)
 
     def predictions(self, observations: Array, actions: Array) -> Array:
-        """Each member's mean of `changes`: (members, rows, columns)."""
+        """Each member's mean of the `targets`: (members, rows, columns)."""
         inputs, outcomes = self.scaling.inputs(observations, actions), self.outcomes
         means = outcomes.means(torch.stack([member.network(inputs) for member in self.members]))
-        return (means * (outcomes.gain > 0))[..., :-1].cpu().numpy()
+        changes = (outcomes.mean + means * outcomes.std)[..., :-1]
+        return self._scaled(self.scaling.states(observations), changes)
 
-    def changes(self, observations: Array, successors: Array) -> Array:
-        """The changes of state, in their deviations about their mean."""
-        changes = self.scaling.states(successors) - self.scaling.states(observations)
-        return ((changes - self.outcomes.mean[:-1]) * self.outcomes.gain[:-1]).cpu().numpy()
+    def targets(self, observations: Array, successors: Array) -> Array:
+        """The successors, in deviations of a step. A column that is not fitted keeps the state's value."""
+        states = self.scaling.states(observations)
+        return self._scaled(states, self.scaling.states(successors) - states)
+
+    def _scaled(self, states: Tensor, changes: Tensor) -> Array:
+        gain = self.outcomes.gain[:-1].cpu().numpy().astype(float)
+        return states.cpu().numpy() * np.where(gain > 0, gain, 1) + changes.cpu().numpy() * gain
 
     @cached_property
     def unexplained(self) -> float:
