@@ -42,7 +42,6 @@ class Remedy(NamedTuple):
 def remedy(coverage: Coverage, shift: Shift, occupancy: Occupancy) -> Remedy:
     """What to collect for a policy that is not covered."""
     distribution, length = coverage.distribution, float(_visits(occupancy, coverage).sum())
-    discounted = occupancy.weights.sum() / occupancy.weights[occupancy.steps == 0].sum()
     if distribution.places and shift.unlogged_routes.mean > MASS_MARGIN:
         occupancy = _off_the_routes(occupancy, distribution.places)
     occupancy = occupancy if distribution.finite else occupancy.trusted().thinned(_SAMPLE)
@@ -50,19 +49,11 @@ def remedy(coverage: Coverage, shift: Shift, occupancy: Occupancy) -> Remedy:
     observations, actions = occupancy.observations[pairs.rows], occupancy.actions[pairs.rows]
     unlogged = distribution.unlogged(observations, actions)
     features, target = _coordinates(distribution, observations, actions, pairs.weights, unlogged)
-
-    def to_dilute(ratio: float, limit: float) -> float:
-        """New rows with a share p of the log bring a ratio of r down to 1 / (p + (1 − p) / r)."""
-        share = min((1 / limit - 1 / ratio) / (1 - 1 / ratio), 0.8) if ratio > limit else 0
-        return len(distribution.data) * share / (1 - share) / length
-
     needs = [_episodes_to_lower(coverage, target, features, pairs.visits)]
-    needs.append(to_dilute(shift.error_ratio.mean, coverage.error_limit))
+    needs.append(_rows_to_dilute(shift.error_ratio.mean, coverage.error_limit, len(distribution.data)) / length)
     outside, failed = max(shift.unsupported_mass.mean, shift.unlogged_routes.mean), coverage.failed_tests(shift)
     if any(each.test not in ("condition_number", "error_ratio") or not each.value for each in failed):
         needs.append(_episodes_to_reach(pairs, unlogged, outside))
-        # Each pair that was never logged is a direction of its own, where the discount may favour a first step.
-        needs.append(to_dilute(math.inf, coverage.condition_limit * discounted / length) * unlogged.any())
     steps = _steps(distribution.data, occupancy, pairs, features, target)
     return Remedy(_rounded_up(_SPARE * max(needs)), length, steps)
 
@@ -132,6 +123,12 @@ def _episodes_to_lower(coverage: Coverage, target: Array, features: Array, visit
         enough = (rows + episodes * length) * largest_ratio(target, axes.T, episodes * sizes) <= limit
         low, high = (low, middle) if enough else (middle + 1, high)
     return float(tried[low])
+
+
+def _rows_to_dilute(ratio: float, limit: float, rows: int) -> float:
+    """New rows with a share p of the log bring a ratio of r down to 1 / (p + (1 − p) / r)."""
+    share = min((1 / limit - 1 / ratio) / (1 - 1 / ratio), 0.8) if ratio > limit else 0
+    return rows * share / (1 - share)
 
 
 def _episodes_to_reach(pairs: _Pairs, unlogged: Array, outside: float) -> float:
