@@ -122,7 +122,7 @@ def finite_frontier(options: Namespace, axes: Axes) -> Findings:
                 result = fields.to_json()
                 ours = mdp.value(policy.probabilities(np.arange(len(mdp.start))), task.gamma)
                 points = (result["frontier"] or {"points": []})["points"]
-                limit = result["coverage"]["threshold"] * result["coverage"]["floor"]["condition_number"]
+                limit = result["coverage"]["limit"]
                 found = [
                     ("frontier", point["condition_number"], point["discounted_return"])
                     for point in points
