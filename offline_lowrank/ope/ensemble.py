@@ -15,8 +15,7 @@ from offline_lowrank.unknown import Unknown
 if TYPE_CHECKING:
     from torch import Tensor
 
-_ROLLOUTS, _STEPS = (18, 300), 12_000  # in each model
-_SHARES = np.array([[1, 0, 0.5, 0.5], [0, 1, 0.5, 0.5]])  # of a pair's members in each of its models
+_ROLLOUTS, _STEPS = (36, 600), 24_000  # in each model
 _NEGLIGIBLE = 1e-3
 _MOST_LOST = 0.25
 _LOST = "The models disagree on over a quarter of the policy's steps, so nothing bounds its estimate's error."
@@ -35,18 +34,16 @@ class Rollouts(NamedTuple):
 
 
 def by_ensemble(target: Target, gamma: float) -> Paired | Unknown:
-    """Its error is the larger of two: that in held-out episodes, and half of what errors of that size do to it."""
+    """Its error includes the simulator's own in the return of a held-out episode."""
     logs = target.logs
     steps = logs.horizon if gamma == 1 else min(logs.horizon, steps_until(_NEGLIGIBLE, gamma))
     if steps > MOST_ROLLED_STEPS:
         return Unknown(f"A horizon of {steps:,} steps is too long to roll out.")
     if not (found := logs.once(held_out)):
         return Unknown("The held-out episodes have no known successors, so nothing checks the simulator.")
-    plain, perturbed = target.once(_rollouts)
-    ours, theirs = ((each.discounted(gamma) * each.rewards).sum(axis=0).mean() for each in (plain, perturbed))
-    error, logged_steps = _typical_error(found, logs)
-    error *= max(plain.discounted(gamma).sum(axis=0).mean() / logged_steps, 1)
-    return value_of(plain, logs.data, gamma, logs.horizon).widened(max(error, abs(ours - theirs) / 2) ** 2)
+    rolled, (error, logged_steps) = target.once(_rollouts), _typical_error(found, logs)
+    error *= max(rolled.discounted(gamma).sum(axis=0).mean() / logged_steps, 1)
+    return value_of(rolled, logs.data, gamma, logs.horizon).widened(error**2)
 
 
 def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) -> Paired:
@@ -61,7 +58,7 @@ def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) ->
     low, high = (min(low, 0), max(high, 0)) if data.terminals.any() else (low, high)
     returns = (weights * rolled.rewards - lost * (rolled.rewards - low).clip(min=0) / 2).sum(axis=0)
     lost_steps, by_start = lost.sum(axis=0).mean() + cut_off, returns.mean(axis=0)
-    at_stake = lost_steps * (high - low) + (lost * (rolled.rewards - high).clip(min=0)).sum(axis=0).mean()
+    at_stake = lost_steps * (high - low) / 2 + (lost * (rolled.rewards - high).clip(min=0)).sum(axis=0).mean()
     variance = returns.mean(axis=1).var(ddof=1) + by_start.var() / min(len(by_start), data.episodes)
     why = _LOST if lost_steps > _MOST_LOST * (weights.sum(axis=0).mean() + cut_off) else None
     return Paired(float(returns.mean()), float(variance + at_stake**2), why_no_interval=why)
@@ -69,7 +66,7 @@ def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) ->
 
 def ensemble_residuals(target: Target) -> Residuals:
     """The held-out rows stand for the policy's steps. A rollout ends at each step with some chance."""
-    (alive, rewards, _), found = target.once(_rollouts)[1], target.logs.once(held_out)
+    (alive, rewards, _), found = target.once(_rollouts), target.logs.once(held_out)
     assert found
     ends, earned = -np.diff(alive, axis=0, append=0), rewards.cumsum(axis=0)
     variance = (ends * np.square(earned - (ends * earned).sum(axis=0).mean())).sum(axis=0).mean()
@@ -88,37 +85,36 @@ def _typical_error(found: HeldOut, logs: Logs) -> tuple[float, float]:
     return found.own_share * float(np.median(sizes)), float(discounts.sum() / len(sizes))
 
 
-def _rollouts(target: Target) -> tuple[Rollouts, Rollouts]:
-    """From the same logged starts: in each member and each pair's mean, and in those means with held-out errors."""
+def _rollouts(target: Target) -> Rollouts:
+    """From the same logged starts, in two models for each pair of members."""
     parts = [_in_pair(target, pair) for pair in range(2)]
     length = max(part.shape[1] for part in parts)
     parts = [np.pad(part, [(0, 0), (0, length - part.shape[1]), (0, 0), (0, 0)]) for part in parts]
-    plain, perturbed = (np.concatenate([part[:, :, models] for part in parts], axis=2) for models in ([0, 1, 2], [3]))
-    return Rollouts(*plain), Rollouts(*perturbed)
+    return Rollouts(*np.concatenate(parts, axis=2))
 
 
 def _in_pair(target: Target, pair: int) -> Array:
     """The parts of `Rollouts`, stacked. A rollout carries its chance of being alive.
 
-    The noise is the members' held-out errors. All the models draw the part that is the task's chance.
+    The noise is the members' held-out errors. One model draws only the part that is the task's chance, which flatters a
+    policy that the smallest push would upset. The other draws all of it, which is hard on one.
     """
     logs, model, found = target.logs, target.logs.once(simulator), target.logs.once(held_out)
     assert found
     rng, length = np.random.default_rng([logs.context.seed, 3]), min(logs.horizon, MOST_ROLLED_STEPS)
     count = int(np.clip(_STEPS // length, *_ROLLOUTS))
-    starts = model.outcomes.batches.states(np.tile(np.resize(rng.permutation(logs.data.episode_starts()), count), 4))
-    shares = model.scaling.tensor(np.repeat(_SHARES, count, axis=1))[..., None]
-    sizes = np.repeat([np.sqrt(1 - found.own_share**2)] * 3 + [1], count)
+    starts = model.outcomes.batches.states(np.tile(np.resize(rng.permutation(logs.data.episode_starts()), count), 2))
+    sizes = np.repeat([np.sqrt(1 - found.own_share**2), 1], count)
     alive, steps = np.ones(len(starts)), list[tuple[Array, ...]]()
 
     def noise() -> "Tensor":
         """The same in every model, so that their differences are not luck."""
-        drawn = model.noise(rng, count).repeat(4, 1)
+        drawn = model.noise(rng, count).repeat(2, 1)
         drawn[:, : starts.shape[1]] *= model.scaling.tensor(sizes[:, None])
         return drawn
 
     target.policy.reset()
-    for step in model.roll_out(starts, model.follower(target.policy), pair, noise, shares):
+    for step in model.roll_out(starts, model.follower(target.policy), pair, noise):
         rewards, distrust, ends = (
             part.cpu().numpy() for part in (step.rewards, model.distrust(step.uncertainty), step.terminations)
         )
@@ -128,4 +124,4 @@ def _in_pair(target: Target, pair: int) -> Array:
         logs.context.progress(f"Rolling out {target.name}", pair * length + done, 2 * length)
         if done == length:
             break
-    return np.stack(steps, axis=1).reshape(3, len(steps), 4, count)
+    return np.stack(steps, axis=1).reshape(3, len(steps), 2, count)
