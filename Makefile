@@ -1,18 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt -e
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-all lint
 
 demo: .venv/.base
 	$(BIN)/offline-lowrank run
 
-test: .venv/.extras
-	$(PYTEST) --dist loadfile -m "not slow"
+test: CHOSEN := -m "not slow"
+test-slow: CHOSEN := -m slow
 
-test-slow: .venv/.extras
-	$(PYTEST) --dist loadfile -m slow
+# The tests start dozens of processes. Where Python writes no bytecode, each would compile the package again.
+test test-slow test-all: .venv/.extras
+	$(BIN)/python -m compileall -q offline_lowrank
+	$(PYTEST) $(CHOSEN)
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

@@ -10,12 +10,15 @@ from offline_lowrank import Transitions
 
 KEYS = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
 
+NO_SEARCH = {"coverage": {"frontier_effort": 0}}
+"""Settings for a run whose frontier is not the point. Assessing its policies can take longer than the fit."""
+
 BRIEF = {"gaussian": {"steps": 100, "ranks": [16]}, "cloning": {"steps": 100}, "values": {"steps": 100}}
-BRIEF |= {"actor-critic": {"rounds": 50}}
+BRIEF |= {"actor-critic": {"rounds": 12}} | NO_SEARCH
 """Settings for a fit whose quality is not the point."""
 
 LIGHT = {"gaussian": {"steps": 1200, "ranks": [32]}, "cloning": {"steps": 400}, "values": {"steps": 300}}
-LIGHT |= {"actor-critic": {"rounds": 100}}
+LIGHT |= {"actor-critic": {"rounds": 100}} | NO_SEARCH
 """Settings that are enough for a task of one or two dimensions."""
 
 

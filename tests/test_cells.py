@@ -241,7 +241,7 @@ def test_each_seed_reads_its_own_file_and_a_cell_without_coverage_is_only_scored
     for seed in (0, 1):  # the commonest action is the seed, and the logs' mean returns are 1 and 3
         actions = np.tile([seed, seed, seed, 1 - seed], 40)
         convert(Transitions(0 * actions, actions, actions, timeouts=[0, 0, 0, 1] * 40), f"logs-{seed}.hdf5")
-    algorithms = [{"model": "tabular"}, {"name": "bc", "coverage": False}]
+    algorithms = [{"model": "tabular"}, {"name": "bc", "coverage": False, "settings": {"cloning": {"steps": 200}}}]
     suite = {"datasets": [bandit | {"source": "logs-{seed}.hdf5"}], "algorithms": algorithms, "seeds": [0, 1]}
     assert {cell["status"] for cell in bench(suite, "out")} == {"done"}
     assert {cell["status"] for cell in bench(suite, "out")} == {"kept"}

@@ -9,7 +9,7 @@ from tasks import BRIEF, columns_of, logged, write_d4rl
 from offline_lowrank import load_policy
 from offline_lowrank.workflows import run as workflow
 
-BRIEFLY = "--settings", json.dumps(BRIEF)
+BRIEFLY = "--effort", "quick", "--settings", json.dumps(BRIEF)
 
 
 def result_in(folder):

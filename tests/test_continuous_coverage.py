@@ -90,7 +90,13 @@ def test_fewer_episodes_leave_a_policy_near_the_threshold_unknown():
 
 
 def test_run_takes_features_of_continuous_actions_and_its_candidates_are_the_frontier():
-    result = run(logged("Slider-v0", 40), env="Slider-v0", model=plain, episodes=5, **GIVEN)
+    result = run(
+        logged("Slider-v0", 40),
+        env="Slider-v0",
+        model=plain,
+        episodes=5,
+        **GIVEN | {"settings": BRIEF | {"coverage": {}}},
+    )
     assert (result.summary["model"], result.coverage.rank) == ("linear", 3)
     others = {each.name for each in result.plan.candidates if not each.chosen}
     assert {point.name for point in result.frontier.points if point.role == "searched"} == others != set()

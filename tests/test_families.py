@@ -80,7 +80,7 @@ def write(name, episodes=12):
 def test_a_family_is_run_covered_and_exported(name, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     write(name)
-    brief = ("--episodes", 2, "--effort", "quick", "--settings", json.dumps(BRIEF))
+    brief = ("--episodes", 2, "--effort", "quick", "--settings", json.dumps(BRIEF | {"embedding": {"steps": 100}}))
     for command in (
         ("run", name, *brief, "--out", "run"),
         ("coverage", name, "--compare", "run", *brief, "--out", "coverage"),

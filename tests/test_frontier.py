@@ -93,7 +93,7 @@ def test_a_looser_rung_goes_further_from_the_data_than_a_tighter_one():
     def timid(place, rng):
         return np.float32(-0.3 * place + rng.normal(0, 0.25, 1)).clip(-1, 1)
 
-    result = run(logged("Slider-v0", 300, timid), env="Slider-v0", settings=LIGHT).summary
+    result = run(logged("Slider-v0", 300, timid), env="Slider-v0", settings=LIGHT | {"coverage": {}}).summary
     rungs = {point["name"]: point for point in searched(result)}
     others = [row["name"] for row in result["plan"]["candidates"] if not row["chosen"]]
     assert (result["frontier"]["search"], set(rungs)) == ("ladder", set(others))

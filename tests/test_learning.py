@@ -135,7 +135,7 @@ def test_cloning_copies_the_likeliest_action_and_the_best_tenth_copies_the_best(
 
 @pytest.mark.parametrize("algorithm", sorted(set(LEARNERS) - {"bc", "rep-lcb", "rep-lcb-kernel"}))
 def test_every_baseline_that_reads_rewards_improves_on_uniform_actions(slider, algorithm, cache):
-    changes = LIGHT | {"rebrac": {"batch_size": 64}}  # a sixteenth of the work
+    changes = LIGHT | {name: {"width": 64, "batch_size": 64, "steps": 1000} for name in ("iql", "td3-bc", "rebrac")}
     summary = run(slider, env="Slider-v0", algorithm=algorithm, settings=changes, cache=cache).summary
     behaviour = summary["comparators"][0]
     assert summary["algorithm"] == algorithm

@@ -5,9 +5,21 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
-from tasks import BRIEF, SLIDER_BEST, logged
+from tasks import BRIEF, NO_SEARCH, SLIDER_BEST, logged
 
-from offline_lowrank import Candidates, InputError, coverage, evaluate, explore, export, load, load_policy, run
+from offline_lowrank import (
+    Candidates,
+    InputError,
+    coverage,
+    evaluate,
+    explore,
+    export,
+    fit,
+    load,
+    load_policy,
+    represent,
+    run,
+)
 from offline_lowrank.algorithms.rep_ucb import roll_in
 from offline_lowrank.data.origin import EnvSpec
 from offline_lowrank.envs.known import latent_mdp
@@ -31,14 +43,14 @@ def suboptimality(policy):
 
 
 def test_suboptimality_falls_at_least_as_one_over_root_n():
-    few, many = (np.mean([suboptimality(run(logs(size, seed)).policy) for seed in range(3)]) for size in (10, 640))
+    few, many = (np.mean([suboptimality(fit(logs(size, seed))) for seed in range(3)]) for size in (10, 640))
     assert many < few / 8
 
 
 def test_the_pessimistic_value_lies_below_the_true_one_and_closes_in():
     gaps = []
     for episodes in (30, 3000):
-        policy = run(data := logs(episodes), gamma=0.9).policy
+        policy = fit(data := logs(episodes), gamma=0.9)
         bound = evaluate(data, [policy], gamma=0.9).summary["policies"][0]["estimates"]["pessimistic"]
         gaps.append(MDP.value(table(policy), 0.9) - bound)
     assert 0 < gaps[1] < gaps[0] / 5
@@ -47,7 +59,7 @@ def test_the_pessimistic_value_lies_below_the_true_one_and_closes_in():
 def test_a_table_s_pessimistic_value_holds_with_two_rows_to_a_pair():
     for seed in range(5):
         options = {"gamma": 0.9, "model": "tabular"}
-        policy = run(data := logs(6, seed), **options).policy
+        policy = fit(data := logs(6, seed), **options)
         bound = evaluate(data, [policy], **options).summary["policies"][0]["estimates"]["pessimistic"]
         assert bound < MDP.value(table(policy), 0.9)
 
@@ -55,7 +67,7 @@ def test_a_table_s_pessimistic_value_holds_with_two_rows_to_a_pair():
 def test_the_rank_is_found_with_six_rows_to_a_pair():
     mdp = latent_mdp(states=300, rank=6)
     data = mdp.sample(mdp.uniform_policy(), 300, np.random.default_rng(0))
-    assert run(data).summary["rank"] == 6
+    assert represent(data).rank == 6
 
 
 def test_the_likeliest_candidate_is_the_true_model():
@@ -86,16 +98,14 @@ def test_given_features_plan_by_least_squares():
         nearness = np.exp(-((places - np.linspace(-2, 2, 15)) ** 2) / 0.1)
         return (np.eye(3)[actions][:, :, None] * nearness[:, None]).reshape(len(actions), -1)
 
-    assert (
-        run(logged("DiscreteSlider-v0", 300), env="DiscreteSlider-v0", model=bumps).summary["mean_return"]
-        > 0.9 * SLIDER_BEST
-    )
+    result = run(logged("DiscreteSlider-v0", 300), env="DiscreteSlider-v0", model=bumps, settings=NO_SEARCH)
+    assert result.mean_return > 0.9 * SLIDER_BEST
     with pytest.raises(InputError, match=r"shape \(rows, d\)"):
         run(logs(10), model=lambda states, actions: states)
 
 
 def test_the_lock_is_opened_offline_and_its_policy_exports(tmp_path):
-    result = run(data := load("lock-10"), model="latent", out=tmp_path)
+    result = run(data := load("lock-10"), model="latent", settings=NO_SEARCH, out=tmp_path)
     assert result.summary["dataset"]["mean_return"] < 0.1 < 0.9 < result.summary["mean_return"]
     export(tmp_path, tmp_path / "policy.onnx")
     observations = data.observations[:500]

@@ -10,6 +10,7 @@ import pytest
 from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 from PIL import Image
+from tasks import BRIEF, NO_SEARCH
 
 from offline_lowrank import (
     InputError,
@@ -27,7 +28,7 @@ from offline_lowrank.spaces.parsing import from_gymnasium
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 STEPS = 5
-FAST = {"gaussian": {"ranks": [32], "steps": 1200}, "actor-critic": {"rounds": 150}}
+FAST = {"gaussian": {"ranks": [32], "steps": 1200}, "actor-critic": {"rounds": 60}} | NO_SEARCH
 FAST |= {"embedding": {"features": 8, "channels": 8, "width": 32, "steps": 1200, "batch_size": 64}}
 FAST |= {
     "values": {"steps": 200},
@@ -128,20 +129,19 @@ def exported(folder, observations):
 
 
 def learned(seen, acted, algorithm, folder):
-    result = run(logs(seen, acted), algorithm=algorithm, settings=FAST, gamma=0.5, episodes=10, out=folder)
+    settings = FAST if algorithm == "rep-lcb" else FAST | {"gaussian": BRIEF["gaussian"]}  # IQL does not use the model
+    result = run(logs(seen, acted), algorithm=algorithm, settings=settings, gamma=0.5, episodes=10, out=folder)
     assert result.summary["mean_return"] > 0.85 * STEPS
     return load_policy(folder)
 
 
-def cases(kinds, quick):
-    return [
-        pytest.param(kind, algorithm, marks=[] if (kind, algorithm) in quick else [pytest.mark.slow])
-        for kind in kinds
-        for algorithm in ("rep-lcb", "iql")
-    ]
+def cases(combined, for_rep_lcb, for_iql):
+    """Both learners get the space that combines the others. Each of those others needs only one learner."""
+    slow = [*((kind, "rep-lcb") for kind in for_rep_lcb), *((kind, "iql") for kind in (combined, *for_iql))]
+    return [(combined, "rep-lcb"), *(pytest.param(*case, marks=pytest.mark.slow) for case in slow)]
 
 
-@pytest.mark.parametrize(("seen", "algorithm"), cases(["grid", "text", "image", "mixture"], [("mixture", "rep-lcb")]))
+@pytest.mark.parametrize(("seen", "algorithm"), cases("mixture", ["grid", "image"], ["text"]))
 def test_the_sign_is_read_from_any_observation_and_the_export_agrees(seen, algorithm, tmp_path):
     policy, (signs, raw) = learned(seen, "one", algorithm, tmp_path), shown(seen)
     flat = from_gymnasium(SIGNS[seen][0]).flatten(raw)
@@ -152,7 +152,7 @@ def test_the_sign_is_read_from_any_observation_and_the_export_agrees(seen, algor
     assert json.loads((tmp_path / "policy.json").read_text())["format_version"] == 2
 
 
-@pytest.mark.parametrize(("acted", "algorithm"), cases(["few", "many", "bits", "mixed"], [("mixed", "rep-lcb")]))
+@pytest.mark.parametrize(("acted", "algorithm"), cases("mixed", ["few", "many"], ["bits"]))
 def test_an_action_of_several_parts_is_learned_and_the_export_agrees(acted, algorithm, tmp_path):
     policy, (_, raw) = learned("vector", acted, algorithm, tmp_path), shown("vector")
     actions = policy(raw)
@@ -185,7 +185,9 @@ def test_cloning_keeps_each_part_of_an_action():
         return {"pick": signs[:, 0], "rest": (10.0 * signs, signs % 2)}
 
     data = collect("Signs-v0", [right], env_kwargs={"seen": "vector", "acted": "mixed"}, epsilon=0.3, episodes=300)
-    assert run(data, algorithm="bc", settings=FAST | {"cloning": {}}, episodes=10).summary["mean_return"] > 0.95 * STEPS
+    assert (
+        run(data, algorithm="bc", settings=BRIEF | {"cloning": {}}, episodes=10).summary["mean_return"] > 0.95 * STEPS
+    )
 
 
 @pytest.mark.slow

@@ -143,6 +143,7 @@ def test_a_stand_in_refuses_data_of_another_shape(tmp_path):
 @SLOW
 def test_every_official_d4rl_file_gets_a_score(public):
     files = [path for path in sorted((public / "d4rl").glob("*.hdf5")) if "third_party" not in path.name]
-    summaries = {path.name: run(path, **QUICK).summary for path in files}
+    cheapest = QUICK | {"algorithm": "bc", "model": "linear", "history": 1, "episodes": 1}
+    summaries = {path.name: run(path, **cheapest).summary for path in files}
     assert len(files) > 30
     assert [name for name, summary in summaries.items() if summary["normalized_score"] is None] == []

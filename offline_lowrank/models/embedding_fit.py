@@ -51,12 +51,13 @@ class EmbeddingFit:
         self._settings, self._space = context.settings(EmbeddingSettings), data.observation_space.compact
         self._rng, self._codec = np.random.default_rng([context.seed, 3]), data.action_space.codec(data.actions)
         self._head, self._held_out = head_of(self._codec), held_out_rows(data, context.seed)
+        self._observations, self._successors = map(self._space.flatten, (data.observations, data.next_observations))
         scaled = np.sign(data.rewards) * np.sqrt(np.abs(data.rewards))  # so that no rare prize drowns the others
         outcomes = np.column_stack([_to_go(data, scaled, _RETURN_GAMMA), scaled, data.terminals])
         mean, gain = standardisation(outcomes)
         self._outcomes = ((outcomes - mean) * gain).clip(-10, 10)
 
-        inputs = self._inputs(data.observations[at_most(np.arange(len(data)), _BLOCK_ROWS, self._rng)])
+        inputs = self._inputs(self._observations[at_most(np.arange(len(data)), _BLOCK_ROWS, self._rng)])
         self._shapes = [tuple(values.shape[1:]) for values in inputs]
         self._directions = [
             self._tensor(self._rng.standard_normal((math.prod(shape), _PROJECTIONS))) for shape in self._shapes
@@ -101,7 +102,7 @@ class EmbeddingFit:
 
     def _loss(self, rows: Array, layer: Layer) -> Tensor:
         data, settings, count = self._data, self._settings, len(rows)
-        inputs = self._inputs(np.concatenate([data.observations[rows], data.next_observations[rows]]))
+        inputs = self._inputs(np.concatenate([self._observations[rows], self._successors[rows]]))
         features = embed(inputs, self._shapes, layer, settings.channels)
         now, actions = features[:count], self._tensor(self._codec.encode(data.actions[rows]))
         projected = self._projected([values[:count] for values in inputs]) - self._projected_mean
@@ -117,7 +118,7 @@ class EmbeddingFit:
         )
 
     def _inputs(self, flat: Array) -> list[Tensor]:
-        return [self._tensor(values) for values in extracted(self._space, self._extractors, self._space.flatten(flat))]
+        return [self._tensor(values) for values in extracted(self._space, self._extractors, flat)]
 
     def _projected(self, inputs: Sequence[Tensor]) -> Tensor:
         parts = zip(inputs, self._directions, strict=True)

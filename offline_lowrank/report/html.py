@@ -1,5 +1,7 @@
 """Self-contained pages, made from results alone."""
 
+from functools import cache
+
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from offline_lowrank.report import (
@@ -24,6 +26,7 @@ def render(result: Reported) -> str:
     return template("report" if result.kind in ("run", "coverage") else result.kind).render(result=result)
 
 
+@cache
 def template(name: str) -> Template:
     environment = Environment(
         loader=PackageLoader("offline_lowrank.report", "templates"),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Affine2D
@@ -269,8 +270,8 @@ def free_places(places: Array, box: Array) -> Array:
 
 
 def new_figure(height: float, width: float = 5.2) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    axes = figure.add_subplot()
+    figure = Figure(figsize=(width, height), layout="constrained", facecolor="none", edgecolor="none")
+    axes = figure.add_subplot(facecolor="none")
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color("#98a2b3")
     axes.tick_params(which="both", color="#98a2b3", labelcolor=_INK)
@@ -281,5 +282,5 @@ def svg_image(figure: Figure) -> str:
     """The figure as an address for an `img`."""
     _separate_markers(figure, figure.axes[0])
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None, "Creator": None})
+    FigureCanvasSVG(figure).print_svg(svg, metadata={"Date": None, "Creator": None})  # `savefig` would draw it twice
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

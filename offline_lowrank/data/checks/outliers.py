@@ -80,8 +80,9 @@ def _in_columns(data: Transitions, role: str, values: Array) -> Iterator[Outlier
         return
     # Only a column whose largest value is far beyond most of a sample needs sorting.
     sample = np.abs(values[:: 1 + len(values) // _SAMPLE_ROWS])
-    usual = np.quantile(sample, 1 - 2 * _MOST_SHARE, axis=0, method="lower").clip(min=_ROUNDING)
-    for column in np.flatnonzero(np.maximum(values.max(axis=0), -values.min(axis=0)) / _COLUMNS > usual):
+    far_below = np.maximum(values.max(axis=0), -values.min(axis=0)) / _COLUMNS
+    mostly_small = (sample < far_below).sum(axis=0) > int((1 - 2 * _MOST_SHARE) * (len(sample) - 1))
+    for column in np.flatnonzero(mostly_small & (far_below > _ROUNDING)):
         yield from _beyond_gaps(f"The column {column_names(data, role)[column]}", values[:, column], _COLUMNS)
 
 
