@@ -6,9 +6,10 @@ import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import get_args
+from typing import get_args, is_typeddict
 
 import offline_lowrank
+from offline_lowrank.api import keywords
 from offline_lowrank.results.record import Record
 
 PAGE = Path(__file__).with_name("api.md")
@@ -27,6 +28,11 @@ def page() -> str:
     public = [getattr(offline_lowrank, name) for name in offline_lowrank.__all__]
     classes = [each for each in public if inspect.isclass(each)]
     parts = [_OPENING, "## Functions", *(text for each in public if each not in classes for text in _function(each))]
+    shared = (f"`{name}`" for kind in vars(keywords).values() if is_typeddict(kind) for name in _annotations(kind))
+    parts += [
+        "## Shared keywords",
+        textwrap.fill(f"Their types are {', '.join(dict.fromkeys(shared))}.", _WIDTH).replace("~", " "),
+    ]
     parts += ["## Classes", *(text for each in classes for text in _class(each))]
     records = [each for each in _records(classes) if each not in classes]
     return "\n\n".join([*parts, _FIELDS, *(text for each in records for text in _class(each))]) + "\n"
@@ -36,8 +42,18 @@ def _node(named: object) -> ast.stmt:
     return ast.parse(textwrap.dedent(inspect.getsource(named))).body[0]
 
 
+def _annotations(kind: type) -> list[str]:
+    return [ast.unparse(each).replace(" ", "~") for each in _node(kind).body]
+
+
 def _function(function: object) -> Iterator[str]:
     node = _node(function)
+    if node.args.kwarg:  # the shared keywords, whose types stand once
+        own, node.args.kwarg = {each.arg for each in (*node.args.args, *node.args.kwonlyargs)}, None
+        for name, shared in inspect.signature(function).parameters.items():
+            if name not in own:
+                node.args.kwonlyargs.append(ast.arg(name))
+                node.args.kw_defaults.append(ast.Name(getattr(shared.default, "__name__", repr(shared.default))))
     yield f"### `{node.name}`"
     yield f"```text\n{textwrap.fill(_signature(node), _WIDTH, subsequent_indent='    ').replace('~', ' ')}\n```"
     yield from filter(None, [ast.get_docstring(node)])

@@ -25,6 +25,17 @@ def standardisation(values: Array) -> tuple[Array, Array]:
     return mean.astype(np.float32), (varies / np.where(varies, deviation, 1)).astype(np.float32)
 
 
+def standardised(values: Array) -> Array:
+    """The values with each column at mean 0 and deviation 1, or at 0 if it is constant."""
+    mean, gain = standardisation(values)
+    return (values - mean) * gain
+
+
+def last_rows(episodes: Array) -> Array:
+    """A mask of each episode's last row, from each row's episode."""
+    return np.append(episodes[1:] != episodes[:-1], True)
+
+
 def at_most(rows: Array, count: int, rng: np.random.Generator) -> Array:
     return rows if len(rows) <= count else np.sort(rng.choice(rows, count, replace=False))
 

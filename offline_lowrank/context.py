@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeAlias
 
+import cloudpickle
+
 from offline_lowrank.errors import InputError
 from offline_lowrank.settings import Settings
 
@@ -64,7 +66,7 @@ class Reporter:
 
     @property
     def folder(self) -> Path:
-        """For the learner's checkpoints. It is made on first use. If none was given, it goes when this object does."""
+        """The folder for the learner's checkpoints, made on first use. If none was given, it is a temporary one."""
         if self._folder is None:
             self._temporary = TemporaryDirectory()
             self._folder = Path(self._temporary.name)
@@ -80,9 +82,7 @@ def _number(name: str, value: Any) -> float:
 
 
 def _copied(policy: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Unlike `deepcopy`, this also copies the network that a closure refers to, which goes on training."""
-    import cloudpickle
-
+    """A copy of the policy. Unlike `deepcopy`, it also copies a network that a closure refers to."""
     if not callable(policy):
         raise InputError(f"A reported policy must be callable, and this {type(policy).__name__} is not. Name losses.")
     try:

@@ -11,7 +11,7 @@ MAX_DEPTH = 32
 
 
 def parse_json(text: str | bytes, what: object) -> Any:
-    """`what` names the text in a message."""
+    """The value in JSON text. `what` names the text in a message."""
     document = _parsed(json.loads, text, what, "JSON")
     if isinstance(text, bytes) or text.count("[") + text.count("{") > MAX_DEPTH:  # spares most lines of a table
         check_nesting(document, what)
@@ -19,7 +19,7 @@ def parse_json(text: str | bytes, what: object) -> Any:
 
 
 def parse_toml(text: str, what: object) -> dict[str, Any]:
-    """`what` names the text in a message."""
+    """The table in TOML text. `what` names the text in a message."""
     document = _parsed(tomllib.loads, text, what, "TOML")
     check_nesting(document, what)
     return document

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Each entry is `module:Class`, within `package`. It is imported when it is asked for, since torch loads slowly."""
+    """Classes by name. Each is `module:Class` within `package`, and is imported on use, since torch loads slowly."""
 
     def __init__(self, package: str, entries: dict[str, str]) -> None:
         self._package, self._entries = package, entries
@@ -33,7 +33,7 @@ def check_choice(option: str, given: object, allowed: Iterable[str]) -> None:
 
 
 def imported(text: str, noun: str) -> Any:
-    """Only for what a user typed, and never for what a file names."""
+    """The object at `module:name`. It is only for what a user typed, and never for what a file names."""
     try:
         return resolve_name(text)
     except Exception as error:  # importing a user's module may raise anything

@@ -50,7 +50,7 @@ class Settings:
 
 
 def values_of(group: Any) -> dict[str, Any]:
-    """As JSON holds them. A class that is no dataclass has none."""
+    """A group's settings, as JSON holds them. A class that is no dataclass has none."""
     values = {each.name: getattr(group, each.name) for each in fields(group)} if is_dataclass(group) else {}
     return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
@@ -84,7 +84,7 @@ def _checked(label: str, kind: Any, value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """With Python's numbers in place of NumPy's."""
+    """The value with Python's numbers in place of NumPy's."""
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

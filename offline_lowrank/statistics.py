@@ -41,21 +41,21 @@ class Estimate:
 
 
 def weighted_mean(values: Array, weights: Array, episodes: Array | None) -> Estimate:
-    """With its error over the `episodes` that the rows are in. Without those it is exact."""
+    """The weighted mean, with its error over the `episodes` that the rows are in. Without those it is exact."""
     mean = float(np.average(values, weights=weights))
     influence = 0 if episodes is None else np.bincount(episodes, weights * (values - mean)) / weights.sum()
     return Estimate(mean, float(np.sum(np.square(influence))))
 
 
-def share_interval(count: float, trials: int, level: float = LEVEL) -> tuple[float, float]:
+def share_interval(count: float, trials: int) -> tuple[float, float]:
     """Clopper and Pearson's interval for a chance, which keeps its level where none or all of the trials count."""
-    others, tail = trials - count, (1 - level) / 2
+    others, tail = trials - count, (1 - LEVEL) / 2
     low = float(betaincinv(count, others + 1, tail)) if count > 0 else 0.0
     return low, float(betaincinv(count + 1, others, 1 - tail)) if others > 0 else 1.0
 
 
 def episodes_to_confirm(gain: float, variance: float) -> int:
-    """For each arm of a two-sided t-test at `LEVEL` with `POWER`. `variance` sums the arms' for one episode."""
+    """The episodes in each arm of a two-sided t-test at `LEVEL` with `POWER`. `variance` sums both arms'."""
     critical = ndtri((1 + LEVEL) / 2)
     return max(math.ceil((critical + ndtri(POWER)) ** 2 * variance / gain**2 + critical**2 / 4), 2)
 

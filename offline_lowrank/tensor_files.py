@@ -21,7 +21,7 @@ def tensor_bytes(key: str, fields: Mapping[str, Any], tensors: Mapping[str, Arra
 
 
 def read_fields(path: Path, key: str) -> dict[str, Any] | None:
-    """None unless it is such a file, of this kind."""
+    """The JSON fields under `key` in a file's metadata, or None if it has none."""
     try:
         with safetensors.safe_open(path, "np") as file:
             fields = parse_json(file.metadata()[key], path)

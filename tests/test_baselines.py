@@ -16,7 +16,7 @@ from offline_lowrank.algorithms.snapshots import snapshots
 from offline_lowrank.api.config import configure
 from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.relu import Adam, Target, perceptron
-from offline_lowrank.policies.fitting import fitted_to
+from offline_lowrank.policies.compatibility import fitted_to
 from offline_lowrank.spaces.box import Box
 from offline_lowrank.spaces.discrete import Discrete
 

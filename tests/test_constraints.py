@@ -14,7 +14,7 @@ from offline_lowrank import InputError, Transitions
 from offline_lowrank.algorithms.kernel_choice import suits_kernel
 from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.api.config import configure
-from offline_lowrank.data.transitions import state_masks
+from offline_lowrank.data.allowed_actions import state_masks
 from offline_lowrank.models.action_ridge import ActionRidge
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.logs import Logs, Target

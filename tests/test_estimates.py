@@ -23,7 +23,7 @@ from offline_lowrank.ope.paired import from_influence
 from offline_lowrank.ope.policy_choice import Contender, best_guess, recommendation
 from offline_lowrank.ope.policy_on_states import OnStates
 from offline_lowrank.ope.stabilised_weights import SAW_MORE, confounding
-from offline_lowrank.policies.fitting import fitted_to
+from offline_lowrank.policies.compatibility import fitted_to
 from offline_lowrank.policies.foreign import probability_table
 from offline_lowrank.report import advice, words
 from offline_lowrank.statistics import sample_mean

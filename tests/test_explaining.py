@@ -11,8 +11,8 @@ from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.api.config import configure
 from offline_lowrank.ope.paired import from_influence
 from offline_lowrank.ope.row_gains import fitted_gains
+from offline_lowrank.policies.compatibility import fitted_to
 from offline_lowrank.policies.exploring import explored
-from offline_lowrank.policies.fitting import fitted_to
 from offline_lowrank.policies.gains import feature_values
 from offline_lowrank.policies.onnx_export import onnx_bytes
 from offline_lowrank.spaces.box import Box

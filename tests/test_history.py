@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from tasks import BRIEF, logged
+from tasks import BRIEF, NO_SEARCH, logged
 from test_spaces import FAST
 
 from offline_lowrank import InputError, Transitions, collect, coverage, evaluate, export, load, load_policy, run
@@ -102,7 +102,7 @@ def test_a_policy_with_a_history_does_what_none_without_can(recalled):
     data, result, _ = recalled
     assert (result["history"], result["mean_return"]) == (2, pytest.approx(RECALL_BEST, abs=0.2))
     assert "last 2 observations" in " ".join(notes(parse_result(result)))
-    without = run(data, history=1, episodes=100).summary
+    without = run(data, history=1, episodes=100, settings=NO_SEARCH).summary
     assert without["mean_return"] < 5
     assert "--history 1" in command(parse_result(without))
 
@@ -188,4 +188,4 @@ def test_a_pole_is_balanced_without_its_velocities():
         full.terminals,
         full.timeouts,
     )
-    assert run(data, env="BlindCartPole-v0", effort="quick", episodes=10).summary["mean_return"] > 400
+    assert run(data, env="BlindCartPole-v0", effort="quick", episodes=10, settings=NO_SEARCH).mean_return > 400

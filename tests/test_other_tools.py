@@ -8,7 +8,7 @@ from tasks import logged
 
 from offline_lowrank import InputError, Transitions, inspect, load, load_policy
 from offline_lowrank.data.transitions import fingerprint, with_spaces
-from offline_lowrank.policies.fitting import fitted_to
+from offline_lowrank.policies.compatibility import fitted_to
 from offline_lowrank.spaces.box import Box
 
 

@@ -115,7 +115,7 @@ def test_frames_and_dicts_of_columns_keep_their_names():
 
 
 def test_the_same_columns_in_another_order_are_refused():
-    from offline_lowrank.data.transitions import check_column_order
+    from offline_lowrank.data.conforming import check_column_order
 
     check_column_order(("x", "y"), ("x", "y"), "observation")
     with pytest.raises(InputError, match="--column observation=x,y"):

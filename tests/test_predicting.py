@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from tasks import BRIEF, LIGHT
+from tasks import BRIEF, LIGHT, NO_SEARCH
 from workplaces import WORKPLACES, one_offer
 
 import offline_lowrank
@@ -15,7 +15,7 @@ from offline_lowrank.data.trees import grown_tree
 from offline_lowrank.models.levels import categorical_variables
 from offline_lowrank.models.outcomes import Outcomes
 from offline_lowrank.nn.batches import Batches
-from offline_lowrank.policies.fitting import fitted_to, logs_fitted_to
+from offline_lowrank.policies.compatibility import fitted_to, logs_fitted_to
 from offline_lowrank.policies.logged_support import logged_support
 
 BANNERS = one_offer()
@@ -228,11 +228,16 @@ def test_an_hour_drives_its_tariff_and_a_building_keeps_its_walls():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "effort"), [("heating", "quick"), ("retention", "default"), ("dosing", "quick")])
-def test_a_workplace_s_log_gives_half_of_a_good_rule_s_gain(name, effort, cli, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "effort", "settings"),
+    [("heating", "quick", NO_SEARCH), ("retention", "default", LIGHT), ("dosing", "quick", NO_SEARCH)],
+    ids=["heating", "retention", "dosing"],
+)
+def test_a_workplace_s_log_gives_half_of_a_good_rule_s_gain(name, effort, settings, cli, tmp_path):
     work = WORKPLACES[name]
     work.log(0).to_csv(tmp_path / "log.csv", index=False)
-    assert cli("run", "log.csv", *work.options, "--effort", effort, "--out", "run")[0] == 0
+    options = *work.options, "--effort", effort, "--settings", json.dumps(settings)
+    assert cli("run", "log.csv", *options, "--out", "run")[0] == 0
     logging, ours, rule = (work.value(each) for each in (None, load_policy(tmp_path / "run").predict, work.good_rule))
     assert ours - logging > (rule - logging) / 2
     verdict = json.loads((tmp_path / "run" / "result.json").read_text())["improvement_verdict"]

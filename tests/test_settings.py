@@ -1,5 +1,6 @@
 """Settings: what a result records of them, and changing them."""
 
+import inspect
 import json
 import re
 import shlex
@@ -61,7 +62,7 @@ def test_a_network_takes_its_shape_from_the_settings():
         ([1], "must map"),
         ({"dqn": {}}, "group of settings must be one of"),
         ({"iql": 0.9}, "must map names to values"),
-        ({"iql": {"tau": 0.9}}, "must be one of expectile"),
+        ({"iql": {"tau": 0.9}}, "must be one of .* expectile"),
         ({"iql": {"expectile": 1.5}}, "iql.expectile must be a number from 0 to 1"),
         ({"iql": {"steps": 0}}, "whole number above 0"),
         ({"iql": {"steps": 1.5}}, "whole number above 0"),
@@ -86,3 +87,11 @@ def test_the_manual_lists_every_setting():
     sections = dict(re.findall(r"^### `([\w-]+)`\n(.*?)(?=^##|\Z)", manual, re.DOTALL | re.MULTILINE))
     for name, group in settings_groups().items():
         assert [each.name for each in fields(group) if f"`{each.name}`" not in sections[name]] == []
+
+
+def test_a_function_lists_its_own_keywords_with_their_defaults_and_takes_no_other():
+    shown = inspect.signature(coverage).parameters
+    assert (shown["episodes"].default, shown["seed"].default, "alpha" in shown) == (100, 0, False)
+    assert coverage("demo", model="tabular").inputs.episodes == 100
+    with pytest.raises(TypeError, match="alpha"):
+        coverage("demo", alpha=0)

@@ -96,7 +96,7 @@ def test_a_given_model_keeps_its_features_for_pairs_that_were_never_logged():
 
 
 def test_held_out_rows_take_no_part_in_the_codebooks_that_they_judge():
-    from offline_lowrank.models.decoded import decoded_trial
+    from offline_lowrank.models.block_mdp import decoded_trial
 
     # Four points, and a fifth that the held-out rows alone visit.
     rng, held_out = np.random.default_rng(0), np.arange(1000) >= 900

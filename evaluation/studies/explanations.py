@@ -14,7 +14,7 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.row_gains import fitted_gains
-from offline_lowrank.policies.fitting import fitted_to, logs_fitted_to
+from offline_lowrank.policies.compatibility import fitted_to, logs_fitted_to
 from offline_lowrank.policies.gains import feature_values
 from offline_lowrank.policies.logged_support import logged_support
 from offline_lowrank.workflows.segments import segments

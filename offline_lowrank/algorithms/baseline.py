@@ -4,7 +4,7 @@ import math
 import time
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.reporting import Reports
 from offline_lowrank.nn.scaling import Scaling
 from offline_lowrank.policies.relu import continuous_columns, relu_policy
+from offline_lowrank.settings import Share
 
 _STEPS = (1000, 1_000_000)
 _PROGRESS = 1000
@@ -40,14 +41,18 @@ Update: TypeAlias = Callable[[Minibatch, int, float], dict[str, Tensor]]
 """From a minibatch, the number of earlier updates and the share of the fit that is over, to the losses by name."""
 
 
+@dataclass(frozen=True)
 class Baseline(Learner):
-    """A subclass is a frozen dataclass whose fields include these."""
+    """A learner that updates its networks on minibatches. These settings are beside each subclass's own."""
 
     needs_continuous_actions: ClassVar[bool] = True
-    batch_size: int
-    steps: int
-    epochs: float
-    max_gamma: float
+    max_gamma: Share = 0.99
+    width: int = 256
+    batch_size: int = 256
+    steps: int = None  # type: ignore[assignment]
+    epochs: float = 30.0
+    learning_rate: float = 3e-4
+    target_rate: Share = 0.005
 
     @abstractmethod
     def networks(self, batches: Batches) -> tuple[nn.Sequential, Update]:

@@ -39,13 +39,6 @@ class IQL(Baseline):
     return_range: Weight = 1000.0
     reward_offset: Weight = 0.0
     dropout: Share = 0.0
-    max_gamma: Share = 0.99
-    width: int = 256
-    batch_size: int = 256
-    steps: int = None  # type: ignore[assignment]
-    epochs: float = 30.0
-    learning_rate: float = 3e-4
-    target_rate: Share = 0.005
 
     def check(self, data: Transitions, config: Config) -> None:
         super().check(data, config)

@@ -12,7 +12,8 @@ import numpy as np
 from offline_lowrank.algorithms.calibration import estimate_omega
 from offline_lowrank.algorithms.protocol import Config, Fit, Learner
 from offline_lowrank.arrays import Array, at_most, blocks
-from offline_lowrank.data.transitions import Transitions, state_masks
+from offline_lowrank.data.allowed_actions import state_masks
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.models.action_ridge import RIDGE, ActionRidge
 from offline_lowrank.planning.penalty import Penalty, theory_constants, value_scale

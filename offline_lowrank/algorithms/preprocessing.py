@@ -8,9 +8,10 @@ import numpy as np
 
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.arrays import Array, at_most
+from offline_lowrank.data.allowed_actions import usable_mask
 from offline_lowrank.data.cycles import cycles_are_wasted
 from offline_lowrank.data.masks import mask_code
-from offline_lowrank.data.transitions import Transitions, usable_mask
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.models.history_choice import chosen_history
 from offline_lowrank.policies.preprocessing import Preprocessor

@@ -48,7 +48,7 @@ class Config(Context):
         )
 
     def fields(self) -> dict[str, Any]:
-        """As a result records it."""
+        """The options, as a result records them under `config`."""
         plain = {name: getattr(self, name) for name in ("alpha", "penalty", "history", "effort", "seed", "device")}
         changed = {"settings": json.loads(json.dumps(self.settings.changes))} if self.settings.changes else {}
         plain |= {"seconds": self.seconds} if self.seconds and self.learner.takes_seconds else {}
@@ -69,7 +69,7 @@ class Fit:
 
 
 class Learner(ABC):
-    """It sees the data and never an environment. As a frozen dataclass, its fields are its settings."""
+    """A way to learn a policy from data, with no environment. As a frozen dataclass, its fields are its settings."""
 
     name: str
 
@@ -97,5 +97,5 @@ class Learner(ABC):
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit: ...
 
     def fields(self) -> dict[str, Any]:
-        """Anything more for the `config` of its result."""
+        """The learner's own entries for a result's `config`."""
         return {}

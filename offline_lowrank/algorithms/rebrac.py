@@ -30,14 +30,9 @@ class ReBRAC(Baseline):
     actor_period: int = 2
     reward_scale: float = 1.0
     standardise: Share = 0.0  # any other number than 0 standardises the states
-    max_gamma: Share = 0.99
-    width: int = 256
     batch_size: int = 1024
-    steps: int = None  # type: ignore[assignment]
-    epochs: float = 30.0
     learning_rate: float = 1e-3
     critic_learning_rate: float = 1e-3
-    target_rate: Share = 0.005
 
     def scaling(self, standard: Scaling) -> Scaling:
         return standard if self.standardise else unstandardised(standard)

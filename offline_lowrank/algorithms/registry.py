@@ -12,7 +12,7 @@ from offline_lowrank.data.checks.outliers import OutlierSettings, check_outliers
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.models.registry import competing
-from offline_lowrank.policies.fitting import fitted_to
+from offline_lowrank.policies.compatibility import fitted_to
 from offline_lowrank.registry import Registry, check_choice, imported
 from offline_lowrank.settings import Settings
 

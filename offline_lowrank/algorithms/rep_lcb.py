@@ -69,7 +69,7 @@ class RepLCB(Learner):
 
 
 class UntrainedRepLCB(RepLCB):
-    """On random features, to show what learning them is worth."""
+    """REP-LCB on random features, to show what learning them is worth."""
 
     name = "rep-lcb-untrained"
 

@@ -37,7 +37,7 @@ class Round:
 def rep_ucb(
     simulator: Simulator, gamma: float, config: Config, batches: list[int], epsilon: float | None = None
 ) -> Iterator[Round]:
-    """Each round plays one of the `batches` of episodes. With `epsilon` it is ε-greedy on the same model instead."""
+    """The rounds of REP-UCB, one for each of the `batches` of episodes. With `epsilon`, ε-greedy on the same model."""
     rng = np.random.default_rng(config.seed)
     alpha = 0 if epsilon is not None else _BONUS if config.alpha == "auto" else config.alpha
     config = replace(config, alpha=alpha, penalty="elliptical", progress=silent)

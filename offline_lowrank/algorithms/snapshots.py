@@ -5,14 +5,14 @@ from dataclasses import replace
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.context import Snapshot
 from offline_lowrank.data.transitions import Transitions
-from offline_lowrank.policies.fitting import fitted_to
+from offline_lowrank.policies.compatibility import fitted_to
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.policies.preprocessed import PreprocessedPolicy, preprocessed
 from offline_lowrank.policies.protocol import Policy
 
 
 def snapshots(config: Config, final: Policy, data: Transitions) -> list[Snapshot]:
-    """Each takes what the `final` policy of the run does. `data` is as it was logged."""
+    """The reported policies, wrapped to take the raw observations that the `final` one does. `data` is as logged."""
 
     def ready(step: int, policy: object) -> Policy:
         if not config.learner.takes_states:

@@ -9,7 +9,7 @@ from offline_lowrank.algorithms.baseline import Baseline, Minibatch, Update, cri
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.relu import Adam, Critics, Target, perceptron
-from offline_lowrank.settings import Share, Weight
+from offline_lowrank.settings import Weight
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,6 @@ class TD3BC(Baseline):
     noise_clip: Weight = 0.5
     actor_period: int = 2
     reward_offset: Weight = 0.0
-    max_gamma: Share = 0.99
-    width: int = 256
-    batch_size: int = 256
-    steps: int = None  # type: ignore[assignment]
-    epochs: float = 30.0
-    learning_rate: float = 3e-4
-    target_rate: Share = 0.005
 
     def reward_map(self, data: Transitions) -> tuple[float, float]:
         return 1.0, self.reward_offset

@@ -1,47 +1,32 @@
 """A card of one or several datasets."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Unpack
 
 from offline_lowrank.api import names, outputs
+from offline_lowrank.api.argument_types import Dataset, Location
 from offline_lowrank.api.comparing_policies import check_distinct
 from offline_lowrank.api.config import config_of
-from offline_lowrank.api.names import Changes, Dataset, Location, ModelChoice
+from offline_lowrank.api.keywords import CardKeywords, shared_keywords
 from offline_lowrank.api.options import Options
 from offline_lowrank.api.reports import CardReport, saved
 from offline_lowrank.api.task import resolve_task
-from offline_lowrank.context import Progress, silent
-from offline_lowrank.data.sources.roles import Columns
 from offline_lowrank.workflows.card import dataset_card
 
 
+@shared_keywords(effort="quick", episodes=100)
 def card(
     datasets: Dataset | Sequence[Dataset] | Mapping[str, Dataset],
     *,
-    columns: Columns | None = None,
-    download: bool = False,
-    env: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    offline: bool = False,
-    model: ModelChoice = "auto",
-    history: int | Literal["auto"] = "auto",
-    gamma: float | None = None,
-    effort: str = "quick",
-    episodes: int = 100,
-    threshold: float = 10.0,
-    seed: int = 0,
-    device: str = "cpu",
-    settings: Changes | None = None,
-    cache: Location | None = None,
     out: Location | None = None,
-    progress: Progress = silent,
+    **keywords: Unpack[CardKeywords],
 ) -> CardReport:
     """Each dataset's size, returns, diversity and findings, which covers which, and what to collect.
 
     `datasets` is one, a list, or a mapping from the names to show. The other arguments are `matrix`'s, but
     the default `effort` is quick. `out` gets `card.md`, `card.csv` and `card.tex` beside the report.
     """
-    options = Options.among(locals())
+    options = Options(**keywords)
     is_one = isinstance(datasets, str) or not isinstance(datasets, Sequence | Mapping)
     is_one |= isinstance(datasets, Mapping) and "actions" in datasets  # a dict of arrays
     given: Any = [datasets] if is_one else datasets

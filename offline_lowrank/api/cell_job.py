@@ -1,5 +1,7 @@
 """One cell of a suite: checking it and, as a program, running it."""
 
+import atexit
+import gc
 import json
 import math
 import os
@@ -44,7 +46,7 @@ _FOLDERS = re.compile(r"""(?<![^\s'"(\[=])(?:/|[A-Za-z]:\\+)(?:[^\s'"/\\]+[/\\]+
 def config_of(
     method: Mapping[str, Any], seed: int = 0, cache: str | None = None, checkpoints: str | None = None
 ) -> Config:
-    """`method` is a suite's algorithm."""
+    """The checked options of a fit, from a suite's algorithm."""
     options = {key: value for key, value in method.items() if key not in _NOT_CONFIGURED}
     given = method.get("options", {})
     if "learner" in method:
@@ -61,7 +63,7 @@ def config_of(
 
 
 def task_of(dataset: Mapping[str, Any], config: Config, gamma: float | None = None, download: bool = False) -> Task:
-    """`dataset` is a suite's. A comparator's file is named by just enough of its path to tell it from the others."""
+    """The task for a suite's dataset. A comparator is named by just enough of its path to tell it from the others."""
     options = {key: value for key, value in dataset.items() if key not in ("source", "compare", "curve_episodes")}
     folders = [os.path.dirname(given) for given in dataset["compare"] if os.path.isabs(given)]
     compare = {
@@ -113,7 +115,7 @@ def _offline_estimate(task: Task, config: Config, policy: Policy) -> dict[str, A
 
 
 def publishable(value: Any) -> Any:
-    """As a result records it: absolute paths without their folders, and as text what strict JSON has no number for."""
+    """The value as a result may show it: absolute paths lose their folders, and NaN and infinity become text."""
     if isinstance(value, dict):
         return {key: publishable(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -126,7 +128,7 @@ def publishable(value: Any) -> Any:
 
 
 def _peak_memory() -> int | None:
-    """Linux only: the peak that `getrusage` gives elsewhere may be the parent's."""
+    """This process's peak memory in bytes, on Linux only. Elsewhere `getrusage` may give the parent's."""
     status = Path("/proc/self/status")
     return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0]) if status.exists() else None
 
@@ -139,6 +141,7 @@ def _exit_when_input_closes() -> None:
 
 
 def main(folder: Path) -> None:
+    atexit.register(gc.freeze)  # a last collection of torch's objects would take half a second
     threading.Thread(target=_exit_when_input_closes, daemon=True).start()
     job = json.loads((folder / "job.json").read_bytes())
     sys.path += job["module_path"]

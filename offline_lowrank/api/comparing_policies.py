@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Unpack
 
 from offline_lowrank.api import names, outputs
+from offline_lowrank.api.argument_types import Comparators, Dataset, Location
 from offline_lowrank.api.config import config_of
-from offline_lowrank.api.names import Changes, Comparators, Dataset, Location, ModelChoice
+from offline_lowrank.api.keywords import CoverageKeywords, shared_keywords
 from offline_lowrank.api.options import Options
 from offline_lowrank.api.reports import CoverageReport, EvaluationReport, MatrixReport, saved
 from offline_lowrank.api.task import resolve_task
-from offline_lowrank.context import Progress, silent
-from offline_lowrank.data.sources.roles import Columns
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.learned import Mixture
@@ -20,62 +19,24 @@ from offline_lowrank.workflows.evaluate import evaluate_policies
 from offline_lowrank.workflows.matrix import coverage_matrix
 
 
+@shared_keywords(episodes=100)
 def coverage(
-    dataset: Dataset,
-    compare: Comparators = (),
-    *,
-    columns: Columns | None = None,
-    download: bool = False,
-    env: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    offline: bool = False,
-    deterministic: bool = False,
-    model: ModelChoice = "auto",
-    history: int | Literal["auto"] = "auto",
-    gamma: float | None = None,
-    effort: str = "default",
-    episodes: int = 100,
-    threshold: float = 10.0,
-    seed: int = 0,
-    device: str = "cpu",
-    settings: Changes | None = None,
-    cache: Location | None = None,
-    out: Location | None = None,
-    progress: Progress = silent,
+    dataset: Dataset, compare: Comparators = (), *, out: Location | None = None, **keywords: Unpack[CoverageKeywords]
 ) -> CoverageReport:
     """Whether the data covers each policy, and what it lacks for those that it does not.
 
     Policies run in the environment if there is one and not `offline`, and else in the learned model.
     """
-    options = Options.among(locals())
+    options = Options(**keywords)
     outputs.check_result(names.folder(out), "coverage")
     config = config_of(options)
     task = resolve_task(dataset, compare, config, options)
     return saved(CoverageReport.of(measure_coverage(task, config)), out)
 
 
+@shared_keywords()
 def evaluate(
-    dataset: Dataset,
-    policies: Comparators,
-    *,
-    columns: Columns | None = None,
-    download: bool = False,
-    env: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    offline: bool = False,
-    deterministic: bool = False,
-    model: ModelChoice = "auto",
-    history: int | Literal["auto"] = "auto",
-    gamma: float | None = None,
-    effort: str = "default",
-    episodes: int = 20,
-    threshold: float = 10.0,
-    seed: int = 0,
-    device: str = "cpu",
-    settings: Changes | None = None,
-    cache: Location | None = None,
-    out: Location | None = None,
-    progress: Progress = silent,
+    dataset: Dataset, policies: Comparators, *, out: Location | None = None, **keywords: Unpack[CoverageKeywords]
 ) -> EvaluationReport:
     """Estimate each policy's return and its improvement from the data alone, and pick one.
 
@@ -83,7 +44,7 @@ def evaluate(
     are shown against the truth.
     """
     check_distinct(policies := names.with_checkpoints(policies), "policy")
-    options = Options.among(locals())
+    options = Options(**keywords)
     outputs.check_result(names.folder(out), "evaluation")
     config = config_of(options)
     task = resolve_task(dataset, policies, config, options, weights=True)
@@ -95,33 +56,18 @@ def evaluate(
     return saved(EvaluationReport.of(evaluate_policies(task, config)), out)
 
 
+@shared_keywords(episodes=100)
 def matrix(
     datasets: Sequence[Dataset] | Mapping[str, Dataset],
     compare: Comparators,
     *,
-    columns: Columns | None = None,
-    download: bool = False,
-    env: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    offline: bool = False,
-    deterministic: bool = False,
-    model: ModelChoice = "auto",
-    history: int | Literal["auto"] = "auto",
-    gamma: float | None = None,
-    effort: str = "default",
-    episodes: int = 100,
-    threshold: float = 10.0,
-    seed: int = 0,
-    device: str = "cpu",
-    settings: Changes | None = None,
-    cache: Location | None = None,
     out: Location | None = None,
-    progress: Progress = silent,
+    **keywords: Unpack[CoverageKeywords],
 ) -> MatrixReport:
     """`coverage` of each policy by each dataset. Its `frame()` holds Ĉ in units of each dataset's floor."""
     check_distinct(datasets, "dataset")
     check_distinct(compare, "policy")
-    options = Options.among(locals())
+    options = Options(**keywords)
     outputs.check_result(names.folder(out), "matrix")
     config = config_of(options)
     named = names.named(datasets, "dataset")

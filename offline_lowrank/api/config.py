@@ -9,7 +9,7 @@ from typing import Any
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.algorithms.registry import LEARNERS, learner_of
 from offline_lowrank.api import names
-from offline_lowrank.api.names import Changes, ModelChoice
+from offline_lowrank.api.argument_types import Changes, ModelChoice
 from offline_lowrank.api.options import Options
 from offline_lowrank.context import EFFORTS, Reporter
 from offline_lowrank.data.history import MAX_HISTORY
@@ -36,7 +36,7 @@ SHARED_SETTINGS = Registry[Any](
 
 
 def configure(model: ModelChoice = "auto", effort: str = "default", **options: Any) -> Config:
-    """`config_of` the options with these keywords."""
+    """The checked options of a fit, from keywords that are fields of `Options`."""
     return config_of(Options(model=model, effort=effort, **options))
 
 
@@ -109,7 +109,9 @@ def _given(group: Any, changes: Any) -> Any:
     """The changes without nulls. A result records a setting that has no default as null, which may be given back."""
     if not isinstance(changes, Mapping):
         return changes
-    return {key: value for key, value in changes.items() if value is not None or vars(group).get(key, 0) is not None}
+    return {
+        key: value for key, value in changes.items() if value is not None or getattr(group, str(key), 0) is not None
+    }
 
 
 def _check_device(device: str) -> None:

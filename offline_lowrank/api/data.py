@@ -1,12 +1,14 @@
 """Reading, listing and converting datasets."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from offline_lowrank.api import names
-from offline_lowrank.api.names import Dataset, Location
+from offline_lowrank.api.argument_types import Dataset, Location
 from offline_lowrank.context import Progress, silent
+from offline_lowrank.data.catalogue import d4rl_ids, families, locations, minari_ids, ogbench_ids
 from offline_lowrank.data.sources.roles import Columns
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.data.writers import format_of, write
@@ -56,4 +58,27 @@ def datasets() -> list[dict[str, Any]]:
     policy gets a "score", a "return" or "none", `scoring` says how or why not, and `extra` is the extra of this package
     that has its environment. What is not known is None.
     """
-    return names.known_datasets()
+    minari = minari_ids.megabytes()
+    d4rl = {name: each.bytes and round(each.bytes / 1e6, 1) for name, each in d4rl_ids.entries().items()}
+    catalogued = {locations.account_and_id(name)[1] for name in minari}
+    return [
+        *(_listed(name, "built-in", families.BUILT_IN) for name in names.BUILT_IN),
+        *(_listed(name, "minari", None) for name in locations.local_minari_ids() if name not in catalogued),
+        *(_listed(name, "minari", families.family_of(name), size) for name, size in minari.items()),
+        *(_listed(name, "d4rl", families.family_of(name), size) for name, size in d4rl.items()),
+        *(_listed(name, "ogbench", families.family_of(name)) for name in ogbench_ids.ids()),
+    ]
+
+
+def _listed(name: str, source: str, family: families.Family | None, megabytes: float | None = None) -> dict[str, Any]:
+    path = locations.cache_path(name)
+    return {
+        "id": name,
+        "source": source,
+        "path": str(path) if path and os.path.exists(path) else None,
+        "family": family and family.name,
+        "megabytes": megabytes,
+        "result": family and family.result,
+        "scoring": family and family.scoring,
+        "extra": family and family.extra,
+    }

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from offline_lowrank.api.options import Options
-from offline_lowrank.data.blocks import block_length, in_blocks
 from offline_lowrank.data.catalogue.d4rl_ids import references_for_env
 from offline_lowrank.data.catalogue.d4rl_tasks import why_other_scale
 from offline_lowrank.data.catalogue.published import published_references
 from offline_lowrank.data.horizon import default_gamma
+from offline_lowrank.data.long_series import block_length, in_blocks
 from offline_lowrank.data.origin import EnvSpec, References
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.data.transitions import Transitions

@@ -3,9 +3,9 @@
 from typing import Any
 
 from offline_lowrank.api import names
+from offline_lowrank.api.argument_types import Dataset
 from offline_lowrank.api.config import configure
 from offline_lowrank.api.environments import task_in_environment
-from offline_lowrank.api.names import Dataset
 from offline_lowrank.api.options import Options
 from offline_lowrank.workflows.inspect import inspection
 

@@ -1,23 +1,22 @@
 """Learning a policy, with its assessment or alone."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Unpack
 
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.algorithms.registry import FunctionLearner
 from offline_lowrank.algorithms.snapshots import snapshots
 from offline_lowrank.api import names, outputs
+from offline_lowrank.api.argument_types import Comparators, Dataset, Location
 from offline_lowrank.api.config import config_of
-from offline_lowrank.api.names import Changes, Comparators, Dataset, Location, ModelChoice
+from offline_lowrank.api.keywords import FitKeywords, RunKeywords, shared_keywords
 from offline_lowrank.api.options import Options
 from offline_lowrank.api.reports import RunResult, saved
 from offline_lowrank.api.representation_fitting import public_representation
 from offline_lowrank.api.task import resolve_task
-from offline_lowrank.context import Progress, silent
-from offline_lowrank.data.sources.roles import Columns
+from offline_lowrank.context import silent
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies import store
 from offline_lowrank.policies.learned import LearnedPolicy
@@ -25,33 +24,13 @@ from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.workflows.run import learn_alone, learn_and_assess
 
 
+@shared_keywords()
 def run(
     dataset: Dataset = "demo",
     *,
-    columns: Columns | None = None,
-    download: bool = False,
-    env: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    references: tuple[float, float] | None = None,
     compare: Comparators = (),
-    deterministic: bool = False,
-    algorithm: str | Callable[..., Any] = "rep-lcb",
-    model: ModelChoice = "auto",
-    alpha: float | Literal["auto", "theory"] = "auto",
-    penalty: str = "both",
-    history: int | Literal["auto"] = "auto",
-    gamma: float | None = None,
-    effort: str = "default",
-    seconds: float | None = None,
-    budget: float | None = None,
-    episodes: int = 20,
-    threshold: float = 10.0,
-    seed: int = 0,
-    device: str = "cpu",
-    settings: Changes | None = None,
-    cache: Location | None = None,
     out: Location | None = None,
-    progress: Progress = silent,
+    **keywords: Unpack[RunKeywords],
 ) -> RunResult:
     """Learn a policy from a dataset, and compare it with the policies that the data covers.
 
@@ -62,7 +41,7 @@ def run(
     `progress` is called with a stage's name, its steps done and its steps in all. Bad input raises `InputError`
     before any fitting.
     """
-    options = Options.among(locals())
+    options = Options(**keywords)
     outputs.check_result(names.folder(out), "run", (*outputs.POLICY, *outputs.REPORT))
     config = _checked_config(options, out)
     task = resolve_task(dataset, compare, config, options)
@@ -81,35 +60,14 @@ def run(
     return saved(result, out)
 
 
-def fit(
-    dataset: Dataset = "demo",
-    *,
-    columns: Columns | None = None,
-    download: bool = False,
-    env: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    algorithm: str | Callable[..., Any] = "rep-lcb",
-    model: ModelChoice = "auto",
-    alpha: float | Literal["auto", "theory"] = "auto",
-    penalty: str = "both",
-    history: int | Literal["auto"] = "auto",
-    gamma: float | None = None,
-    effort: str = "default",
-    seconds: float | None = None,
-    budget: float | None = None,
-    seed: int = 0,
-    device: str = "cpu",
-    settings: Changes | None = None,
-    cache: Location | None = None,
-    out: Location | None = None,
-    progress: Progress = silent,
-) -> Policy:
+@shared_keywords()
+def fit(dataset: Dataset = "demo", *, out: Location | None = None, **keywords: Unpack[FitKeywords]) -> Policy:
     """Learn the policy that `run` would, and evaluate nothing.
 
     The arguments are `run`'s for reading and learning. An `env` only declares the spaces, and no policy is run in it.
     With `out`, the policy is saved there for `load_policy`, `predict` and `export`, and an earlier run's report goes.
     """
-    options = Options.among(locals())
+    options = Options(**keywords)
     outputs.check_result(folder := names.folder(out), "run", (*outputs.POLICY, *outputs.REPORT))
     config = _checked_config(options, out)
     if folder and isinstance(config.learner, FunctionLearner):

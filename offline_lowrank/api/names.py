@@ -2,42 +2,35 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from offline_lowrank.api.argument_types import Comparators, Compared, Dataset, Location
 from offline_lowrank.context import Progress, silent
-from offline_lowrank.data.catalogue import d4rl_ids, families, locations, minari_ids, ogbench_ids
+from offline_lowrank.data.catalogue import d4rl_ids, locations
+from offline_lowrank.data.catalogue.download import fetch
 from offline_lowrank.data.formats.numpy_files import open_npz
 from offline_lowrank.data.limits import within_memory
+from offline_lowrank.data.sources.folders import by_numbers
 from offline_lowrank.data.sources.registry import read_dataset
 from offline_lowrank.data.sources.roles import Columns, by_role
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.envs import built_in, demo
 from offline_lowrank.envs.finite import KnownTask
 from offline_lowrank.errors import InputError
-from offline_lowrank.models.candidates import Candidates
-from offline_lowrank.models.linear import Features, ModelClass
 from offline_lowrank.policies import store
 from offline_lowrank.policies.callables import as_policy
-from offline_lowrank.policies.files import read_policy_file
 from offline_lowrank.policies.foreign import probability_table
+from offline_lowrank.policies.foreign_files import read_policy_file
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.registry import imported
 
-Location: TypeAlias = str | os.PathLike[str]
-Dataset: TypeAlias = Location | Transitions | Mapping[str, Any] | Any  # other libraries' objects are duck-typed
-Compared: TypeAlias = Dataset | Callable[[Any], Any]
-Comparators: TypeAlias = Sequence[Compared] | Mapping[str, Compared]
-ModelChoice: TypeAlias = str | Features | ModelClass | Candidates
-Changes: TypeAlias = Mapping[str, Mapping[str, Any]]
-"""Settings, by the name of their group."""
-
 BUILT_IN = (demo.NAME, *built_in.RECIPES)
 _WEIGHTS = "weights:"
-_PICKLES = (".pt", ".pth", ".ckpt", ".zip", ".d3")
+_CHECKPOINTS = (".pt", ".pth", ".ckpt", ".zip", ".d3")
 
 
 def dataset(
@@ -48,6 +41,7 @@ def dataset(
     columns_required: bool = True,
     whole_frames: bool = False,
 ) -> tuple[Transitions, KnownTask | None]:
+    """The rows and, for the demo, its known MDP. Without `columns_required`, a file with no columns ignores them."""
     with within_memory(typed(source) or "the dataset"):
         roles, text = by_role(columns), typed(source)
         if isinstance(source, Transitions):
@@ -57,8 +51,6 @@ def dataset(
         if text in built_in.RECIPES and not os.path.isfile(text):
             return built_in.logged(text, built_in.RECIPES[text]), None
         if text is not None and download:
-            from offline_lowrank.data.catalogue.download import fetch
-
             fetch(text, progress)
         given = source if text is None else locations.locate(text, BUILT_IN)
         data = read_dataset(given, roles, columns_required, whole_frames)
@@ -68,7 +60,10 @@ def dataset(
 
 
 def policy(given: Compared, rng: np.random.Generator | None, weights: bool) -> Policy | None:
-    """None for what may be a dataset. With `weights`, or after `weights:`, a D4RL file is the policy inside it."""
+    """The policy that was given, or None if it may be a dataset.
+
+    With `weights`, or after `weights:`, a D4RL file is the policy inside it.
+    """
     if callable(given):
         return as_policy(given)
     if isinstance(given, np.ndarray | list):
@@ -104,7 +99,7 @@ def with_checkpoints(policies: Comparators) -> Comparators:
 
 
 def _checkpoints(given: Compared) -> list[Any]:
-    """In the order of the numbers in their names."""
+    """The policies in a folder of checkpoints, in the order of the numbers in their names."""
     path = Path(os.path.expanduser(typed(given) or ""))
     if not typed(given) or not os.path.isdir(path) or os.path.exists(path / store.MANIFEST):
         return []
@@ -114,8 +109,8 @@ def _checkpoints(given: Compared) -> list[Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     found = [each for each in inside if os.path.exists(each / store.MANIFEST) or _is_policy_file(each)]
     if not found:  # so that the refusal says what to do with them
-        found = [each for each in inside if each.suffix.lower() in _PICKLES]
-    return sorted(found, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each.name))
+        found = [each for each in inside if each.suffix.lower() in _CHECKPOINTS]
+    return sorted(found, key=lambda each: by_numbers(each.name))
 
 
 def _is_policy_file(path: Path) -> bool:
@@ -126,6 +121,7 @@ def _is_policy_file(path: Path) -> bool:
 
 
 def named(compare: Comparators, noun: str = "policy") -> list[tuple[str, Compared]]:
+    """Each policy or dataset with its name in a result: its key, what was typed, or else the `noun` and a number."""
     if isinstance(compare, Mapping):
         return [(str(name), given) for name, given in compare.items()]
     if isinstance(compare, str) or not isinstance(compare, Sequence):
@@ -140,30 +136,3 @@ def typed(source: object) -> str | None:
 
 def folder(given: Location | None) -> Path | None:
     return None if given is None else Path(given).expanduser()
-
-
-def known_datasets() -> list[dict[str, Any]]:
-    minari = minari_ids.megabytes()
-    d4rl = {name: each.bytes and round(each.bytes / 1e6, 1) for name, each in d4rl_ids.entries().items()}
-    catalogued = {locations.account_and_id(name)[1] for name in minari}
-    return [
-        *(_listed(name, "built-in", families.BUILT_IN) for name in BUILT_IN),
-        *(_listed(name, "minari", None) for name in locations.local_minari_ids() if name not in catalogued),
-        *(_listed(name, "minari", families.family_of(name), size) for name, size in minari.items()),
-        *(_listed(name, "d4rl", families.family_of(name), size) for name, size in d4rl.items()),
-        *(_listed(name, "ogbench", families.family_of(name)) for name in ogbench_ids.ids()),
-    ]
-
-
-def _listed(name: str, source: str, family: families.Family | None, megabytes: float | None = None) -> dict[str, Any]:
-    path = locations.cache_path(name)
-    return {
-        "id": name,
-        "source": source,
-        "path": str(path) if path and os.path.exists(path) else None,
-        "family": family and family.name,
-        "megabytes": megabytes,
-        "result": family and family.result,
-        "scoring": family and family.scoring,
-        "extra": family and family.extra,
-    }

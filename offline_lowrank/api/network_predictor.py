@@ -20,7 +20,10 @@ from offline_lowrank.spaces.protocol import Space
 
 @dataclass(frozen=True, eq=False)
 class NetworkPredictor:
-    """`arrays`: the `network.*` and any `termination.*`, the `mean`, `std` and `bounds` of `Outcomes`, and units."""
+    """Predictions from one saved network.
+
+    `arrays`: the `network.*` and any `termination.*`, the `mean`, `std` and `bounds` of `Outcomes`, and units.
+    """
 
     kind = "network"
     state_space: Space

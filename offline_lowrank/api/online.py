@@ -10,9 +10,9 @@ import numpy as np
 
 from offline_lowrank.algorithms.registry import check_learnable
 from offline_lowrank.api import names, outputs
+from offline_lowrank.api.argument_types import Changes, Compared, Location, ModelChoice
 from offline_lowrank.api.config import configure
 from offline_lowrank.api.environments import spec_of
-from offline_lowrank.api.names import Changes, Compared, Location, ModelChoice
 from offline_lowrank.api.reports import Exploration, saved
 from offline_lowrank.api.task import as_typed, check_count, checked_gamma
 from offline_lowrank.context import Progress, silent
@@ -23,7 +23,7 @@ from offline_lowrank.envs import collect as logging
 from offline_lowrank.envs.simulator import Simulator, open_simulator
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import check_writable
-from offline_lowrank.policies.fitting import fitted_to
+from offline_lowrank.policies.compatibility import fitted_to
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.results.provenance import ExplorationInputs
 from offline_lowrank.workflows import explore as exploration

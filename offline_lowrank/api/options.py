@@ -1,18 +1,18 @@
 """The options that the public functions share, as the one object that they travel in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from offline_lowrank.algorithms.protocol import Learner
-from offline_lowrank.api.names import Changes, Location, ModelChoice
+from offline_lowrank.api.argument_types import Changes, Location, ModelChoice
 from offline_lowrank.context import Progress, silent
 from offline_lowrank.data.sources.roles import Columns
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """As the user gave them. `config_of` checks those of the fit, and `resolve_task` the others."""
+    """The options, unchecked. `config_of` checks those of the fit, and `resolve_task` the others."""
 
     # Reading the data, and where its policies run.
     columns: Columns | None = None
@@ -43,8 +43,3 @@ class Options:
     deterministic: bool = False
     episodes: int = 20
     threshold: float = 10.0
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """Those among a public function's `locals()`."""
-        return cls(**{each.name: arguments[each.name] for each in fields(cls) if each.name in arguments})

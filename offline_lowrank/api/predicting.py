@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from offline_lowrank.api import names
-from offline_lowrank.api.names import Location
+from offline_lowrank.api.argument_types import Location
 from offline_lowrank.data.limits import within_memory
 from offline_lowrank.data.sources.tables.files import read_sheet
 from offline_lowrank.data.sources.tables.frames import as_frame
@@ -17,10 +17,7 @@ from offline_lowrank.errors import InputError
 from offline_lowrank.files import write_files
 from offline_lowrank.policies import store
 from offline_lowrank.policies.learned import LearnedPolicy
-from offline_lowrank.policies.on_frames import on_frames
 from offline_lowrank.policies.prediction import GAIN, id_columns, matching_columns, predicted
-
-__all__ = ["on_frames", "predict"]
 
 
 def predict(

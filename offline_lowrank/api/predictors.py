@@ -67,7 +67,10 @@ class FunctionPredictor:
 
 @dataclass(frozen=True, eq=False)
 class ChainPredictor:
-    """`arrays`: the slow features' `weight` and `bias`, and the latents' `centres`. It predicts no single step."""
+    """The features of a chain of latents.
+
+    `arrays`: the slow features' `weight` and `bias`, and the latents' `centres`. It predicts no single step.
+    """
 
     kind = "chain"
     arrays: Mapping[str, Array]
@@ -93,7 +96,9 @@ def chain_predictor(model: ChainModel) -> ChainPredictor:
 
 @dataclass(frozen=True, eq=False)
 class TablePredictor:
-    """`arrays`: the `states`, the sorted `keys` (state · actions + action) of the pairs whose φ is known, and for each
+    """Predictions from a finite model.
+
+    `arrays`: the `states`, the sorted `keys` (state · actions + action) of the pairs whose φ is known, and for each
     its `rewards` and, unless they are one-hot, its `features`; the sparse `emissions.*`; and any `codebook.*`.
     """
 
@@ -103,7 +108,7 @@ class TablePredictor:
     arrays: Mapping[str, Array]
 
     def pairs(self, states: Array, actions: Array) -> Array:
-        """Each one's place among the `keys`, or -1."""
+        """Each state and action's place among the `keys`, or -1."""
         listed, keys = self.arrays["states"], self.arrays["keys"]
         if codebook := within(self.arrays, "codebook."):
             index, seen = Codebook(**codebook).decode(states), np.ones(len(states), bool)

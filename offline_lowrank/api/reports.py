@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from pydantic import PrivateAttr
 
-from offline_lowrank.api.names import Location
+from offline_lowrank.api.argument_types import Location
 from offline_lowrank.api.outputs import write_result
 from offline_lowrank.api.representation import Representation
 from offline_lowrank.context import Loss, Snapshot

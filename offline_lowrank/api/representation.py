@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from offline_lowrank.api.names import Location
+from offline_lowrank.api.argument_types import Location
 from offline_lowrank.api.predictors import Forecast, Predictor, TablePredictor
 from offline_lowrank.api.representation_storage import Parts, write
 from offline_lowrank.arrays import Array, blocks

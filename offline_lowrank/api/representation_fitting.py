@@ -1,7 +1,7 @@
 """Fitting a representation alone, and opening a saved one."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Unpack
 
 import numpy as np
 
@@ -10,13 +10,12 @@ from offline_lowrank.algorithms.preprocessing import Preprocessed, preprocess
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.algorithms.registry import check_learnable
 from offline_lowrank.api import names, representation_storage
+from offline_lowrank.api.argument_types import Dataset, Location
 from offline_lowrank.api.config import config_of
-from offline_lowrank.api.names import Changes, Dataset, Location, ModelChoice
+from offline_lowrank.api.keywords import RepresentKeywords, shared_keywords
 from offline_lowrank.api.options import Options
 from offline_lowrank.api.predictors import FunctionPredictor, Predictor, chain_predictor, table_predictor
 from offline_lowrank.api.representation import Representation
-from offline_lowrank.context import Progress, silent
-from offline_lowrank.data.sources.roles import Columns
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.chain_model import ChainModel
 from offline_lowrank.models.finite import FiniteModel
@@ -27,26 +26,14 @@ from offline_lowrank.settings import Settings
 from offline_lowrank.workflows.threads import one_blas_thread
 
 
-def represent(
-    dataset: Dataset,
-    *,
-    columns: Columns | None = None,
-    download: bool = False,
-    model: ModelChoice = "auto",
-    history: int | Literal["auto"] = 1,
-    effort: str = "default",
-    seed: int = 0,
-    device: str = "cpu",
-    settings: Changes | None = None,
-    cache: Location | None = None,
-    progress: Progress = silent,
-) -> Representation:
+@shared_keywords(history=1)
+def represent(dataset: Dataset, **keywords: Unpack[RepresentKeywords]) -> Representation:
     """Steps 1 and 2 of REP-LCB: fit φ̂, and sum its second moments over the data. The arguments are `run`'s.
 
     `auto` never takes the `chain` here, since its features do not depend on the action.
     """
-    config = config_of(Options.among(locals()))
-    data = names.dataset(dataset, columns, download, progress)[0]
+    config = config_of(options := Options(**keywords))
+    data = names.dataset(dataset, options.columns, options.download, options.progress)[0]
     check_learnable(data, config)
     return fitted_representation(data, config)
 

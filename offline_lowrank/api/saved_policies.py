@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from offline_lowrank.api import names, outputs
-from offline_lowrank.api.names import Location
+from offline_lowrank.api.argument_types import Location
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies import store
 from offline_lowrank.policies.protocol import Policy

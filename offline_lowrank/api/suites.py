@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from offline_lowrank.api import cell_files, cell_job, names, outputs
+from offline_lowrank.api.argument_types import Location
 from offline_lowrank.api.cell_keys import checked_keys
-from offline_lowrank.api.names import Location
 from offline_lowrank.api.task import check_count
 from offline_lowrank.benchmark import executors, provenance
 from offline_lowrank.benchmark.suite import FILES, file_name, read_suite

@@ -12,13 +12,13 @@ import numpy as np
 from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.algorithms.registry import check_learnable
 from offline_lowrank.api import names
+from offline_lowrank.api.argument_types import Comparators, Dataset
 from offline_lowrank.api.environments import task_in_environment
-from offline_lowrank.api.names import Comparators, Dataset
 from offline_lowrank.api.options import Options
 from offline_lowrank.data.sources.roles import by_role
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
-from offline_lowrank.policies.fitting import fitted_to, logs_fitted_to
+from offline_lowrank.policies.compatibility import fitted_to, logs_fitted_to
 from offline_lowrank.policies.learned import LearnedPolicy, Mixture
 from offline_lowrank.results.provenance import Inputs
 from offline_lowrank.workflows.task import Comparator, Task

@@ -27,7 +27,7 @@ Record = TypeVar("Record", Loss, Snapshot)
 def losses(report: Reporter) -> dict[str, list[list[Any]]]:
     """Pairs of a step and a value, by the loss's name. A value that is not finite is null."""
     named = defaultdict(list)
-    for each in _of_first_fit(report.losses):
+    for each in report.losses:
         named[each.name].append(each)
     return {
         name: [[each.step, each.value if math.isfinite(each.value) else None] for each in _thinned(own, _MOST_LOSSES)]
@@ -48,7 +48,7 @@ def curves(task: Task, config: Config, final: Policy, run: Mapping[str, Any], ep
         return {"step": step, "seconds": seconds, "mean_return": mean_return, "normalized_score": score}
 
     def measured(policy: Policy) -> tuple[float, float | None]:
-        """Its mean return, and any success rate."""
+        """The policy's mean return, and any success rate."""
         policy.reset()
         if task.simulator and (run["value_source"] == "rollout" or not task.known):
             tally = SuccessTally(task.simulator.spec.id, episodes)
@@ -69,15 +69,6 @@ def curves(task: Task, config: Config, final: Policy, run: Mapping[str, Any], ep
         last = max([points[-1]["step"], *(each.step for each in config.report.losses)])
         points.append(point(last, run["fit_seconds"], run["mean_return"], run["success_rate"]))
     return fields
-
-
-def _of_first_fit(records: Sequence[Loss]) -> Sequence[Loss]:
-    """The losses of the first fit alone.
-
-    With no environment the learner is fitted again, to parts of the data, and its clock starts anew.
-    """
-    again = np.flatnonzero(np.diff([each.seconds for each in records]) < 0)
-    return records[: again[0] + 1] if len(again) else records
 
 
 def _thinned(records: Sequence[Record], most: int) -> list[Record]:

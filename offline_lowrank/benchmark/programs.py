@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import numpy as np
 
 from offline_lowrank.algorithms.protocol import Config, Fit, Learner
+from offline_lowrank.arrays import last_rows
 from offline_lowrank.context import Loss, Reporter, Snapshot
 from offline_lowrank.data.transitions import COLUMNS, Transitions
 from offline_lowrank.errors import InputError
-from offline_lowrank.policies.fitting import fitted_to
+from offline_lowrank.policies.compatibility import fitted_to
 from offline_lowrank.policies.onnx_import import OnnxPolicy
 
 POLICY_FILES = ("policy.onnx", "policy.onnx.data")  # torch's newer exporter puts the weights in the second
@@ -105,7 +105,7 @@ def located(word: str) -> str:
 
 def _write_data(path: Path, data: Transitions, gamma: float) -> None:
     """Write the program's dataset, which names no environment. It is uncompressed, as writing counts in the time."""
-    last = np.append(np.diff(data.episode_ids) != 0, True)
+    last = last_rows(data.episode_ids)
     columns = {name: getattr(data, name) for name in COLUMNS} | {"timeouts": last & ~data.terminals}
     counts = {"observation_count": data.observation_space.count, "action_count": data.action_space.count}
     with h5py.File(path, "w") as file:

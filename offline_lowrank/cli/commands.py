@@ -26,7 +26,7 @@ _OUT_FILE = option(Path, "PATH", "A .hdf5 file, a .parquet file, or a folder for
 
 
 def _command(name: str, text: str, options: str, work: Callable[..., None], **own: Any) -> None:
-    """`own` gives an option of this command a `Spec` of its own, or just another default."""
+    """Add a command, which calls `work` with its `options`. `own` gives one a `Spec` or a default of its own."""
     specs = {key: OPTIONS[key] for key in options.split()}
     specs |= {key: each if isinstance(each, Spec) else specs[key]._replace(default=each) for key, each in own.items()}
 

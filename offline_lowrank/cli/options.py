@@ -13,7 +13,7 @@ from offline_lowrank.parsing import parse_json
 
 
 class Spec(NamedTuple):
-    """`parse` turns what Typer gives into what the public function takes."""
+    """An option's type and default. `parse` turns what Typer gives into what the public function takes."""
 
     kind: Any
     default: Any

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from offline_lowrank.arrays import Array, at_most, blocks, standardisation
-from offline_lowrank.data.transitions import Transitions, state_masks
+from offline_lowrank.data.allowed_actions import state_masks
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.finite import FiniteModel
 
 _FAR = 1.5  # times the furthest that a logged observation is from its latent

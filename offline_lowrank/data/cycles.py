@@ -13,7 +13,7 @@ _DETERMINISTIC = 0.8  # not 1, since two places can look alike
 
 
 def cycles_are_wasted(data: Transitions) -> bool:
-    """Only the end of an episode pays, and a step that an episode repeats nearly always leads where it did before."""
+    """Whether only an episode's end pays, and a step that it repeats nearly always leads where it did before."""
     if not data.action_space.count or (data.rewards[~data.terminals] > 0).any() or not (data.rewards > 0).any():
         return False
     rows = np.flatnonzero(data.next_known[:_ROWS])

@@ -2,6 +2,8 @@
 
 import numpy as np
 from scipy.stats import entropy
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import RidgeCV
 
 from offline_lowrank.arrays import Array, at_most, standardisation
 from offline_lowrank.data.split import cross_fitting_folds
@@ -29,9 +31,6 @@ def unexplained_share(data: Transitions) -> float | None:
     A linear fit and a forest on its residuals are judged on a quarter of the episodes that they were not fitted to.
     They miss some of the pattern, so this errs on the high side.
     """
-    from sklearn.ensemble import ExtraTreesRegressor  # slow to import
-    from sklearn.linear_model import RidgeCV
-
     rows, space = _sample(len(data), _ROWS), data.action_space
     states = _standardised(data.observations[rows], data.observation_space)
     actions = space.vectors(data.actions[rows]) if space.count else _standardised(data.actions[rows], space)
@@ -53,7 +52,7 @@ def measured_columns(space: Space) -> int:
 
 
 def _standardised(flat: Array, space: Space) -> Array:
-    """Of a wide space, such as images, a sample of the columns is kept."""
+    """A flat batch as standardised vectors. Of a wide space, such as images, a sample of the columns is kept."""
     columns = _sample(space.width, _COLUMNS)
     values = np.concatenate([space.vectors(part)[:, columns] for part in np.array_split(flat, len(flat) // 256 + 1)])
     mean, gain = standardisation(values)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from offline_lowrank.arrays import Array, at_most
 from offline_lowrank.errors import InputError
@@ -86,7 +87,5 @@ class StateMasks:
         return self.masks[self._tree.query(states[:, self.space.width :][:, : self.codes.shape[1]])[1]]
 
     @cached_property
-    def _tree(self) -> Any:
-        from scipy.spatial import KDTree  # which is slow to import, and which loading data does not need
-
+    def _tree(self) -> KDTree:
         return KDTree(self.codes)

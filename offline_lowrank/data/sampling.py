@@ -63,7 +63,7 @@ class Sampler:
         self._starts: dict[int, Array] = {}
 
     def batch(self, size: int = 256, n_steps: int = 1) -> Batch:
-        """Each row spans `n_steps` steps, or as many as are left before its episode's end or a gap."""
+        """A random batch. Each row spans `n_steps` steps, or as many as are left before an episode's end or a gap."""
         rows = self._draw(size, 1)
         if _counted("n_steps", n_steps) == 1:
             return self._gathered(rows, rows, self._data.rewards[rows], 1)
@@ -105,7 +105,7 @@ class Sampler:
 
 
 def _taken(column: Array, rows: Array) -> Array:
-    """`take` is the faster, but would first copy the whole of a column that is not contiguous."""
+    """These rows of a column. `take` is faster, but would first copy a whole column that is not contiguous."""
     return column.take(rows, axis=0) if column.flags.c_contiguous else column[rows]
 
 

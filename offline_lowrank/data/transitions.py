@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offline_lowrank.arrays import Array, blocks
-from offline_lowrank.data.checks.precision import check_conversion, check_kept_apart
+from offline_lowrank.data.checks.arrays import checked_columns, checked_flags, checked_names, column_labels, one_a_step
+from offline_lowrank.data.checks.precision import check_kept_apart
 from offline_lowrank.data.masks import MASK, StateMasks, checked_mask, observed_mask
 from offline_lowrank.data.normalisers import Normaliser, bounds_normaliser, standardiser
 from offline_lowrank.data.origin import Origin
 from offline_lowrank.data.sampling import Sampler
-from offline_lowrank.data.schema import one_column_each
 from offline_lowrank.errors import InputError
 from offline_lowrank.registry import check_choice
 from offline_lowrank.spaces.box import Box
@@ -79,23 +79,23 @@ class Transitions:
         action_names: Sequence[str] | None = None,
         _spaces: Sequence[Space] = (),
     ) -> None:
-        observation_names = _labels(observations) if observation_names is None else observation_names
-        action_names = _labels(actions) if action_names is None else action_names
-        if (labels := _labels(observations)) and sorted(labels) == sorted(_labels(next_observations) or ()):
+        observation_names = column_labels(observations) if observation_names is None else observation_names
+        action_names = column_labels(actions) if action_names is None else action_names
+        if (labels := column_labels(observations)) and sorted(labels) == sorted(column_labels(next_observations) or ()):
             next_observations = cast(Any, next_observations)[labels]
         given = (observations, actions, rewards, next_observations, terminals, timeouts, episode_ids, next_known)
         extras = (action_log_probs, action_mask, costs)
-        columns = _checked_columns(dict(zip(COLUMNS + EXTRAS, given + extras, strict=True)))
-        self.rewards = _single(columns, "rewards").astype(np.float64, copy=False)
-        self.terminals = _flags(columns, "terminals", default=False)
-        self.timeouts = _flags(columns, "timeouts", default=False)
-        self.action_log_probs = _single(columns, "action_log_probs") if action_log_probs is not None else None
-        self.costs = _single(columns, "costs").astype(np.float64, copy=False) if costs is not None else None
+        columns = checked_columns(dict(zip(COLUMNS + EXTRAS, given + extras, strict=True)))
+        self.rewards = one_a_step(columns, "rewards").astype(np.float64, copy=False)
+        self.terminals = checked_flags(columns, "terminals", default=False)
+        self.timeouts = checked_flags(columns, "timeouts", default=False)
+        self.action_log_probs = one_a_step(columns, "action_log_probs") if action_log_probs is not None else None
+        self.costs = one_a_step(columns, "costs").astype(np.float64, copy=False) if costs is not None else None
         self.action_mask = columns.get(MASK)
 
         last = self.terminals | self.timeouts
         if episode_ids is not None:
-            ids = _single(columns, "episode_ids")
+            ids = one_a_step(columns, "episode_ids")
             changes = ids[1:] != ids[:-1]
             if changes.sum() + 1 != len(np.unique(ids[np.append(True, changes)])):
                 raise InputError("The rows of an episode must be together: sort them by episode, then by step.")
@@ -105,7 +105,7 @@ class Transitions:
         self.episode_ids -= last
 
         self.observations, self.actions = columns["observations"], columns["actions"]
-        self.next_known = _flags(columns, "next_known", default=True)
+        self.next_known = checked_flags(columns, "next_known", default=True)
         if next_observations is None:
             self.next_known = self.next_known & ~last
             self.next_observations = np.roll(self.observations, -1, axis=0)
@@ -126,8 +126,8 @@ class Transitions:
 
         self.origin = Origin()
         self.spaces_declared = bool(_spaces)
-        self.observation_names = _names(observation_names, self.observations, "observation_names")
-        self.action_names = _names(action_names, self.actions, "action_names")
+        self.observation_names = checked_names(observation_names, self.observations, "observation_names")
+        self.action_names = checked_names(action_names, self.actions, "action_names")
         self._set_spaces(*_spaces or (infer_space(self.observations, self.next_observations), self._inferred_actions()))
 
     def __len__(self) -> int:
@@ -245,28 +245,8 @@ class Transitions:
 
 
 def extra_columns(data: Transitions) -> dict[str, Array]:
-    """Those of `EXTRAS` that the data has."""
+    """The optional columns that the data has."""
     return {name: values for name in EXTRAS if (values := getattr(data, name)) is not None}
-
-
-def took_allowed(data: Transitions) -> Array:
-    """Whether each row's action is one that it allowed."""
-    if data.action_mask is None:
-        return np.ones(len(data), bool)
-    return data.action_mask[np.arange(len(data)), data.action_space.index(data.actions)]
-
-
-def usable_mask(data: Transitions) -> Array | None:
-    """The data's mask, in which a row that allows nothing allows the action that it took."""
-    if (mask := data.action_mask) is not None and len(empty := np.flatnonzero(~mask.any(axis=1))):
-        mask = mask.copy()
-        mask[empty, data.action_space.index(data.actions[empty])] = True
-    return mask
-
-
-def state_masks(data: Transitions) -> StateMasks | None:
-    """For data that has been preprocessed, and has masks: from any batch of its states to their allowed actions."""
-    return data._state_masks
 
 
 def with_rewards(data: Transitions, rewards: Array) -> Transitions:
@@ -282,29 +262,6 @@ def with_spaces(data: Transitions, observation_space: Space, action_space: Space
     declared._set_spaces(observation_space, action_space)
     declared.spaces_declared = True
     return declared
-
-
-def conform(data: Transitions, observation_space: Space, action_space: Space) -> Transitions:
-    """The data under these spaces, unless it declares its own. Raises if its rows cannot be of these spaces."""
-    if data.action_space.has_parts and not data.spaces_declared:  # a table's columns, whose levels were inferred
-        data = copy.copy(data)
-        data.actions = one_column_each(data.actions, data.action_space)
-        data.action_names = tuple(data.origin.schema.roles["action"]) if data.origin.schema else None
-        if action_space.has_parts:
-            data.actions, data.action_names = action_space.flatten(data.actions), None
-    pairs = {"observations": (data.observation_space, observation_space), "actions": (data.action_space, action_space)}
-    for name, (own, wanted) in pairs.items():
-        # The text gives a space's whole layout, and leaves out its bounds.
-        fits = str(own) == str(wanted) if data.spaces_declared else getattr(data, name)[0].size == wanted.columns
-        if not fits:
-            raise InputError(f"{name} should be {wanted}, but the logged ones are {own}.")
-    return data if data.spaces_declared else with_spaces(data, observation_space, action_space)
-
-
-def check_column_order(theirs: Sequence[str] | None, ours: Sequence[str] | None, role: str) -> None:
-    """Raise if a policy or a second dataset has the data's columns for this role, but in another order."""
-    if theirs and ours and sorted(theirs) == sorted(ours) and tuple(theirs) != tuple(ours):
-        raise InputError(f"its {role} columns are in another order. Give --column {role}={','.join(theirs)}.")
 
 
 def some_rows(data: Transitions, rows: Array) -> Transitions:
@@ -348,66 +305,3 @@ def fingerprint(data: Transitions) -> str:
     for name in COLUMNS if data.action_mask is None else (*COLUMNS, MASK):
         digest.update(np.ascontiguousarray(getattr(data, name)).data)
     return digest.hexdigest()
-
-
-def _checked_columns(given: dict[str, Any]) -> dict[str, Array]:
-    columns = {}
-    for name, values in given.items():
-        if values is None and name not in COLUMNS[:3]:
-            continue
-        try:
-            column = columns[name] = np.asarray(values)
-        except ValueError as error:
-            raise InputError(f"The rows of {name} differ in shape.") from error
-        if column.ndim == 0 or (column.dtype.kind not in "biuf" and name != "episode_ids"):
-            raise InputError(f"{name} must be an array of numbers, one entry a step.")
-        check_conversion(values, column, name)
-    lengths = {name: len(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise InputError("The arrays have unequal lengths: " + ", ".join(f"{k} {n}" for k, n in lengths.items()) + ".")
-    if any(column.size == 0 for column in columns.values()):
-        raise InputError("The dataset is empty.")
-    for name, column in columns.items():
-        if column.dtype.kind == "f" and name != "action_log_probs":
-            _check_finite(name, column)
-    return columns
-
-
-def _check_finite(name: str, column: Array) -> None:
-    largest = np.finfo(np.float32).max
-    if -largest <= column.min() and column.max() <= largest:
-        return
-    for block in blocks(len(column)):
-        wrong = ~(np.abs(column[block]) <= largest)
-        if wrong.any():
-            value, row = column[block][wrong][0], block.start + np.argwhere(wrong)[0, 0]
-            kind = "NaN" if np.isnan(value) else "an infinite value" if np.isinf(value) else "a value beyond float32"
-            raise InputError(f"{name} holds {kind} at row {row}. Repair or remove that episode.")
-
-
-def _single(columns: dict[str, Array], name: str) -> Array:
-    column = columns[name]
-    if column.size != len(column):
-        raise InputError(f"{name} must hold one value a step, but has shape {column.shape}.")
-    return column.reshape(-1)
-
-
-def _flags(columns: dict[str, Array], name: str, *, default: bool) -> Array:
-    if name not in columns:
-        return np.full(len(columns["rewards"]), default)
-    column = _single(columns, name)
-    if (wrong := (column != 0) & (column != 1)).any():
-        raise InputError(f"{name} must be true or false, but row {wrong.argmax()} holds {column[wrong][0]}.")
-    return column.astype(bool)
-
-
-def _labels(values: Any) -> list[str] | None:
-    """A DataFrame's column names, if it has distinct ones."""
-    labels = list(getattr(values, "columns", ()))
-    return labels if labels and len({label for label in labels if isinstance(label, str)}) == len(labels) else None
-
-
-def _names(names: Sequence[str] | None, values: Array, label: str) -> tuple[str, ...] | None:
-    if names is not None and len(names) != values[0].size:
-        raise InputError(f"{label} has {len(names)} names for {values[0].size} columns.")
-    return None if names is None else tuple(names)

@@ -9,8 +9,9 @@ from typing import Any
 
 import h5py
 import numpy as np
+from gymnasium import registry
 
-from offline_lowrank.arrays import Array
+from offline_lowrank.arrays import Array, last_rows
 from offline_lowrank.data.catalogue.locations import is_minari_id, minari_id_at
 from offline_lowrank.data.checks.continuity import chained
 from offline_lowrank.data.checks.findings import numbered
@@ -51,14 +52,14 @@ def write(data: Transitions, path: Path, form: str) -> list[str]:
 
 
 def file_bytes(data: Transitions, form: str) -> bytes:
-    """For a format that is one file."""
+    """The dataset's contents, in a format that is one file."""
     with tempfile.TemporaryDirectory() as folder:
         _WRITERS[form](data, path := Path(folder, "data"))
         return path.read_bytes()
 
 
 def _write_d4rl(data: Transitions, path: Path) -> list[str]:
-    last = _last_rows(data)
+    last = last_rows(data.episode_ids)
     columns = {key: getattr(data, key) for key in ("observations", "actions", "rewards", "terminals", "timeouts")}
     columns |= {key if key == "costs" else f"infos/{key}": values for key, values in _extras(data).items()}  # as DSRL
     losses = _flat_losses(data, "D4RL's layout")
@@ -98,7 +99,7 @@ def _write_parquet(data: Transitions, path: Path) -> list[str]:
 
 
 def _write_minari(data: Transitions, path: Path) -> list[str]:
-    last, extras = _last_rows(data), _extras(data)
+    last, extras = last_rows(data.episode_ids), _extras(data)
     broken = ~chained(data.next_observations, data.observations) & data.next_known & ~last
     if broken.any():
         raise InputError(
@@ -153,8 +154,6 @@ def _minari_metadata(data: Transitions, name: str, size: int) -> dict[str, Any]:
 
 def _minari_env(env: EnvSpec) -> dict[str, Any] | None:
     """Minari builds the environment from this alone, so it needs the registered defaults too."""
-    from gymnasium import registry
-
     registered = registry.get(env.id)
     if registered is None or not isinstance(registered.entry_point, str):  # which is never taken on a file's word
         return None
@@ -188,10 +187,6 @@ def _store(group: Any, key: str, values: Any) -> None:
             _store(inner, name, part)
     else:
         group.create_dataset(key, data=values, dtype=h5py.string_dtype() if isinstance(values, list) else None)
-
-
-def _last_rows(data: Transitions) -> Array:
-    return np.append(data.episode_ids[1:] != data.episode_ids[:-1], True)
 
 
 def _extras(data: Transitions) -> dict[str, Array]:

@@ -7,9 +7,10 @@ import numpy as np
 
 from offline_lowrank.arrays import Array, blocks
 from offline_lowrank.context import Progress, silent
+from offline_lowrank.data.allowed_actions import took_allowed
 from offline_lowrank.data.catalogue.published import published_references
 from offline_lowrank.data.origin import Origin
-from offline_lowrank.data.transitions import Transitions, took_allowed
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.envs import known
 from offline_lowrank.envs.registered import KnownEnv
 from offline_lowrank.envs.rollouts import act_by_member, check_runnable, run_episodes

@@ -11,13 +11,14 @@ import numpy as np
 
 from offline_lowrank.data.catalogue import ogbench_ids
 from offline_lowrank.data.catalogue.d4rl_ids import unversioned
+from offline_lowrank.data.conforming import conform
 from offline_lowrank.data.origin import META_WORLD, NAMESPACE, EnvSpec
-from offline_lowrank.data.transitions import Transitions, conform
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.envs.finite import FiniteMDP
-from offline_lowrank.envs.limits import hidden_limit
 from offline_lowrank.envs.packages import cause_of, installed_id, quietly, register_if_needed
 from offline_lowrank.envs.registered import KnownEnv, mdp_behind
 from offline_lowrank.envs.stand_ins.registry import stand_in_notes
+from offline_lowrank.envs.step_limits import hidden_limit
 from offline_lowrank.envs.wrappers import has_no_op_starts, wrapped
 from offline_lowrank.errors import InputError
 from offline_lowrank.spaces.parsing import from_gymnasium

@@ -49,7 +49,7 @@ class SuccessTally:
             self._latest[number] = flags.get(_AT_THE_END, False)
 
     def successes(self) -> Successes | None:
-        """None where no step reported success or failure."""
+        """The count of successful episodes, or None where no step reported success or failure."""
         if _AT_THE_END in self._keys:
             succeeded, when = self._latest, "at its last step"
         elif _AT_ANY_STEP in self._keys:

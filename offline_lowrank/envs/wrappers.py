@@ -10,8 +10,8 @@ import gymnasium as gym
 import numpy as np
 
 from offline_lowrank.data.origin import WRAPPERS, EnvSpec
-from offline_lowrank.envs.limits import frames_per_step
 from offline_lowrank.envs.packages import is_from
+from offline_lowrank.envs.step_limits import frames_per_step
 from offline_lowrank.errors import InputError
 from offline_lowrank.global_generator import global_generator
 

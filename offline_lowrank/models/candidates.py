@@ -40,7 +40,7 @@ class Candidates(ModelFamily):
                 raise InputError(f"A candidate of shape {features.shape} does not fit {spaces[0]} and {spaces[1]}.")
 
     def trial(self, data: Transitions, held_out: Array, context: Context) -> Trial:
-        """On all the rows, with none held out, as in the paper."""
+        """The candidates' likelihoods on all the rows, with none held out, as in the paper."""
         pairs, known = PairCounts(data, np.arange(len(data)), every_state=True), data.next_known
         triples, counts = np.unique(
             np.column_stack([data.observations, data.actions, data.next_observations])[known],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from offline_lowrank.arrays import Array, blocks, standardisation
 
@@ -18,7 +19,10 @@ _ROUNDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Codebook:
-    """In the units of (observation − `mean`) · `gain`: `centres` (latents, columns), and `whitening` of the noise."""
+    """The latents' Gaussian emissions.
+
+    In the units of (observation − `mean`) · `gain`: `centres` (latents, columns), and `whitening` of the noise.
+    """
 
     mean: Array
     gain: Array
@@ -53,9 +57,7 @@ class Codebook:
 
 
 def codebooks(observations: Array, sizes: Sequence[int], rng: np.random.Generator) -> Iterator[Codebook]:
-    """One of each size, and then the largest with its centres joined where they split one cluster."""
-    from scipy.cluster.hierarchy import fcluster, linkage  # slow to import
-
+    """A codebook of each size, and then the largest with its centres joined where they split one cluster."""
     if len(observations) > _ROWS:
         observations = observations[rng.choice(len(observations), _ROWS, replace=False)]
     mean, gain = standardisation(observations)
@@ -99,7 +101,7 @@ def _seeds(points: Array, sizes: Sequence[int], rng: np.random.Generator) -> tup
 
 
 def _fitted(points: Array, labels: Array, mean: Array, gain: Array, shaped: bool = True) -> Codebook:
-    """Without `shaped`, the noise is taken as round, as in k-means."""
+    """The codebook for these labels. Without `shaped`, the noise is taken as round, as in k-means."""
     labels = np.unique(labels, return_inverse=True)[1]
     members = sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
     centres = members @ points / np.bincount(labels)[:, None]

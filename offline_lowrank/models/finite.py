@@ -42,7 +42,7 @@ class FiniteModel(Model):
         return bool(sparse.issparse(self.logged_features))
 
     def features(self, observations: Array, actions: Array) -> Array:
-        """Zero for a pair whose φ is not known."""
+        """φ̂, which is zero for a pair whose φ is not known."""
         if self.all_features is not None:
             return self.all_features[observations, actions]
         pair = self.pairs.find(observations, actions)
@@ -50,7 +50,7 @@ class FiniteModel(Model):
         return (features.toarray() if self.one_hot else features) * (pair >= 0)[:, None]
 
     def moment(self, observations: Array, actions: Array, weights: Array) -> Array:
-        """Only the pairs whose φ is known count."""
+        """Σ weight · φφᵀ over the pairs whose φ is known."""
         if self.all_features is not None:
             return super().moment(observations, actions, weights)
         pair = self.pairs.find(observations, actions)
@@ -92,7 +92,7 @@ class FiniteModel(Model):
         return table
 
     def log_likelihood(self, data: Transitions, rows: Array) -> float:
-        """Each pair is mixed with the marginal, at the best prior strength, so one unseen outcome is not fatal."""
+        """The rows' mean log-likelihood. Each pair is mixed with the marginal, so one unseen outcome is not fatal."""
         outcome = self.pairs.outcome(data, rows)
         rows, outcome = rows[outcome >= 0], outcome[outcome >= 0]
         if not len(rows):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offline_lowrank.arrays import Array, at_most, standardisation
+from offline_lowrank.arrays import Array, at_most, standardised
 from offline_lowrank.context import Context
 from offline_lowrank.data.history import states_at
 from offline_lowrank.data.split import held_out_rows
@@ -23,7 +23,7 @@ _ROWS, _WIDTH, _STEPS = 20_000, 64, 400
 
 
 class HistoryChoice(NamedTuple):
-    """`suggested` is a longer history that predicts better too, but not clearly enough to be taken."""
+    """The history that is `taken`, and any longer one that predicts better but not clearly enough: `suggested`."""
 
     taken: int = 1
     suggested: int | None = None
@@ -60,7 +60,7 @@ def _shortest(error: Callable[[int], float], left: float) -> int:
 
 
 def _counted_loss(data: Transitions, fitted: Array, checked: Array, history: int) -> float:
-    """In nats a step. Each history's counts fall back on those of the one a step shorter, with one pseudo-count."""
+    """The held-out loss of counts, in nats a step. A history's counts fall back on those of the one a step shorter."""
     rows, steps = np.append(fitted, checked), data.steps()
     outcomes = np.unique(data.next_observations[rows], return_inverse=True)[1]
     contexts, chances = np.zeros(len(rows), int), np.full(len(checked), 1 / (outcomes.max() + 1))
@@ -90,7 +90,7 @@ class _Regression:
         self._data, self._split = data, len(fitted)
         self._columns = stacked_space(width, data.action_space.width, longest).shorter_columns
         self._states, self._actions, changes = (
-            _standardised(part)
+            standardised(part)
             for part in (
                 states,
                 data.action_space.vectors(data.actions[rows]),
@@ -132,8 +132,3 @@ class _Regression:
         changes = self._changes[self._split :]
         shares = np.square(predicted - changes).sum(axis=0) / np.square(changes).sum(axis=0).clip(min=1e-9)
         return float(np.exp(np.log(shares.clip(max=1) + _NEGLIGIBLE).mean())) if len(shares) else 0.0
-
-
-def _standardised(values: Array) -> Array:
-    mean, gain = standardisation(values)
-    return (values - mean) * gain

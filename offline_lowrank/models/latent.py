@@ -12,8 +12,8 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
 from offline_lowrank.data.limits import check_network_inputs
 from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.models.block_mdp import decoded_trial, fit_decoded
 from offline_lowrank.models.codebook import Codebook
-from offline_lowrank.models.decoded import decoded_trial, fit_decoded
 from offline_lowrank.models.finite import PRIOR_STRENGTHS, SAVED, FiniteModel
 from offline_lowrank.models.pairs import PairCounts
 from offline_lowrank.models.protocol import Model, ModelFamily, Trial, candidate
@@ -40,7 +40,7 @@ class Latent(ModelFamily):
 
     @classmethod
     def competes(cls, data: Transitions) -> bool:
-        """Its plan has one action for each latent, whatever a row allows."""
+        """It is not tried on data with masks, since its plan has one action for each latent."""
         unmasked = bool(data.action_space.count) and data.action_mask is None
         return unmasked and not _mixes_flags_and_measurements(data.observations)
 

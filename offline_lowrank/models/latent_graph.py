@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
+from sklearn.cluster import kmeans_plusplus
 
 from offline_lowrank.arrays import Array, at_most, blocks
 from offline_lowrank.data.history import steps_left
@@ -80,9 +82,6 @@ def fit_graph(data: Transitions, span: int, most_latents: int, seed: int) -> Lat
         return None
     if (features := slow_features(data, at_most(pairs, ROWS, rng), span, rng)) is None:
         return None
-
-    from scipy.cluster.vq import kmeans2
-    from sklearn.cluster import kmeans_plusplus
 
     sample = data.observations[at_most(np.arange(len(data)), _CLUSTERED_ROWS, rng)]
     count = int(np.clip(len(data) // _ROWS_A_LATENT, 2, most_latents))

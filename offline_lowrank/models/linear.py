@@ -75,7 +75,7 @@ def default_features(data: Transitions, most: int = MAX_NETWORK_INPUTS) -> Featu
 
 
 def leading_axes(centred: Array, most: int) -> Array:
-    """As columns: the values' own axes if there are at most `most`, and else so many principal ones."""
+    """Axes, as columns: the values' own if there are at most `most`, and else so many principal ones."""
     if centred.shape[1] <= most:
         return np.eye(centred.shape[1], dtype=centred.dtype)
     return np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : max(most, 0)]

@@ -8,7 +8,9 @@ from offline_lowrank.models.selection import Selection
 
 @dataclass(frozen=True, eq=False)
 class Representation:
-    """`held_out` marks the rows on which models were compared. `seconds` is how long the fit took, when it was made.
+    """The chosen model with its moments.
+
+    `held_out` marks the rows on which models were compared. `seconds` is how long the fit took, when it was made.
 
     `moments` is Σ φ̂φ̂ᵀ over each resampling group.
     """

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import shortest_path
 
 from offline_lowrank.arrays import Array
 
@@ -30,8 +31,6 @@ def best_routes(
     For features that are one-hot in the crossing, 1/√count is the width √(φ̂ᵀΣ̂⁻¹φ̂). A waypoint is over `span` steps on.
     centres: (latents, features); crossings: (latents, latents).
     """
-    from scipy.sparse.csgraph import shortest_path
-
     apart = np.linalg.norm(centres[:, None] - centres, axis=2)
     costs = (crossings >= least) * apart * (1 + weight / np.sqrt(crossings.clip(min=1)))
     # (latent, goal), and negative without a route

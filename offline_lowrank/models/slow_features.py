@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from offline_lowrank.arrays import Array, at_most, standardisation
 from offline_lowrank.data.transitions import Transitions
@@ -40,8 +41,6 @@ def slowest_directions(changes: Array, values: Array) -> tuple[Array, Array]:
 
     Their eigenvalues are 0 for a feature that never changes, and 1 for one that is forgotten. Both: (rows, columns).
     """
-    from scipy.linalg import eigh
-
     spread = 2 * np.atleast_2d(np.cov(values.T)) + _FIXED * np.eye(values.shape[1])
     eigenvalues, vectors = eigh(changes.T @ changes / len(changes), spread)
     moves = eigenvalues > _FIXED

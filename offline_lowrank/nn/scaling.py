@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from offline_lowrank.arrays import Array, at_most
+from offline_lowrank.data.allowed_actions import state_masks
 from offline_lowrank.data.masks import StateMasks
-from offline_lowrank.data.transitions import Transitions, state_masks
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.spaces.protocol import Codec, Encoder
 
 _ROWS = 200_000

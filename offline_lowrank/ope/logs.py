@@ -9,8 +9,9 @@ import numpy as np
 
 from offline_lowrank.arrays import Array, at_most, blocks
 from offline_lowrank.context import Context
+from offline_lowrank.data.allowed_actions import took_allowed
 from offline_lowrank.data.episodes import first_copies, scored_episodes
-from offline_lowrank.data.transitions import Transitions, some_rows, took_allowed, with_rewards
+from offline_lowrank.data.transitions import Transitions, some_rows, with_rewards
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.ope.logged_return import logged_return
 from offline_lowrank.ope.paired import Paired

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from offline_lowrank.algorithms.preprocessing import Preprocessed
 from offline_lowrank.arrays import Array, standardisation
+from offline_lowrank.data.allowed_actions import state_masks, usable_mask
 from offline_lowrank.data.checks.continuity import chained
-from offline_lowrank.data.transitions import state_masks, usable_mask
 from offline_lowrank.policies.preprocessed import PreprocessedPolicy
 from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import FunctionPolicy, Policy, act, remembers

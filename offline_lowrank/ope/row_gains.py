@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from offline_lowrank.arrays import Array, standardisation
+from offline_lowrank.data.allowed_actions import usable_mask
 from offline_lowrank.data.schema import Schema
-from offline_lowrank.data.transitions import Transitions, usable_mask
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.data.trees import round_cuts
 from offline_lowrank.ope.propensities import are_logged
 from offline_lowrank.policies.gains import Gains, feature_values, finite_actions, places

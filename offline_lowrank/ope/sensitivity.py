@@ -10,9 +10,12 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import softmax
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
 
 from offline_lowrank.arrays import Array, at_most, standardisation
-from offline_lowrank.data.transitions import Transitions, column_names, usable_mask
+from offline_lowrank.data.allowed_actions import usable_mask
+from offline_lowrank.data.transitions import Transitions, column_names
 from offline_lowrank.ope.logs import Logs, Residuals
 from offline_lowrank.results.values import StrongestFeature
 from offline_lowrank.unknown import Unknown
@@ -55,9 +58,6 @@ class ActionOdds:
     """A logistic model of the logged actions, with a curve in each column. Continuous actions are put in clusters."""
 
     def __init__(self, logs: Logs) -> None:
-        from sklearn.cluster import KMeans  # scikit-learn would add a second to every command
-        from sklearn.linear_model import LogisticRegression
-
         self._data, space = (data := logs.data), data.action_space
         count = min(_ROWS, _CELLS // (space.count or _CLUSTERS))
         self._rows = rows = at_most(np.arange(len(data)), count, np.random.default_rng(0))

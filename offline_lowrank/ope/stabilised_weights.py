@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from offline_lowrank.arrays import Array, at_most, blocks
 from offline_lowrank.data.transitions import Transitions
@@ -117,8 +118,6 @@ def _predicted(data: Transitions, fitted: Array, targets: Array, asked: Array) -
 
 
 def _trees(loss: str) -> Any:
-    from sklearn.ensemble import HistGradientBoostingRegressor  # it would add a second to every command
-
     return HistGradientBoostingRegressor(
         loss=loss, learning_rate=0.2, max_leaf_nodes=16, min_samples_leaf=10, early_stopping=False, random_state=0
     )

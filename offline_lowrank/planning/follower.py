@@ -15,8 +15,8 @@ from offline_lowrank.models.latent_graph import LatentGraph
 from offline_lowrank.nn.batches import CHECK_ROWS, Batches
 from offline_lowrank.nn.heads import head_of
 from offline_lowrank.nn.trainer import Trainer
-from offline_lowrank.policies.following import heading
 from offline_lowrank.policies.learned import actor_policy
+from offline_lowrank.policies.route_following import heading
 
 _STRAIGHT = 0.6  # of the distance walked
 _SHORTENINGS = 6

@@ -11,8 +11,8 @@ from offline_lowrank.models.chain_model import ChainModel
 from offline_lowrank.models.routes import LEAST_CROSSINGS, PENALTY_WEIGHT, best_routes
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.protocol import Planner
-from offline_lowrank.policies.following import FollowingPolicy
 from offline_lowrank.policies.learned import LearnedPolicy
+from offline_lowrank.policies.route_following import FollowingPolicy
 
 # A follower does not depend on the routes, so all the plans in one model share it.
 _FOLLOWERS = WeakKeyDictionary[ChainModel, dict[str, Array]]()

@@ -7,7 +7,8 @@ import numpy as np
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
-from offline_lowrank.data.transitions import Transitions, state_masks
+from offline_lowrank.data.allowed_actions import state_masks
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.planning.penalty import Penalty, elliptical_width
 from offline_lowrank.planning.protocol import Planner

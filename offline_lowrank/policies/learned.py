@@ -53,7 +53,7 @@ class LearnedPolicy(Policy):
 
     @property
     def memory_width(self) -> int:
-        """Of the memory that its graph takes and gives, if it has one."""
+        """The width of the memory that its graph takes and gives, if it has one."""
         return 0
 
     @property
@@ -62,7 +62,7 @@ class LearnedPolicy(Policy):
         return False
 
     def fields(self) -> dict[str, Any]:
-        """Anything more for `policy.json`."""
+        """This kind's own entries for `policy.json`."""
         return {}
 
     def scores(self, observations: Array) -> Array:
@@ -86,7 +86,10 @@ class LearnedPolicy(Policy):
 
 
 class TablePolicy(LearnedPolicy):
-    """`tensors`: sorted `states`, the `actions` taken in them, and a `default` action for any other state."""
+    """An action for each finite state.
+
+    `tensors`: sorted `states`, the `actions` taken in them, and a `default` action for any other state.
+    """
 
     kind = "table"
 
@@ -132,7 +135,7 @@ class NetworkPolicy(LearnedPolicy):
         return (super().onnx_scores if "actions" in self.tensors else self.onnx_outputs)(graph, observations)
 
     def outputs(self, observations: Array) -> Array:
-        """The network's, for a flat batch."""
+        """The network's outputs, for a flat batch."""
         values = self.inputs(observations)
         for index, (weight, bias) in enumerate(self.layers):
             if index:
@@ -141,7 +144,7 @@ class NetworkPolicy(LearnedPolicy):
         return values
 
     def inputs(self, observations: Array) -> Array:
-        """The network's, for a flat batch."""
+        """The network's inputs, for a flat batch."""
         return self.observation_space.saved_encoder(self.tensors)(observations)
 
     def onnx_inputs(self, graph: OnnxGraph, observations: str) -> str:

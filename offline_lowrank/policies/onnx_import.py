@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from offline_lowrank.arrays import Array, draw
+from offline_lowrank.data.allowed_actions import usable_mask
 from offline_lowrank.data.masks import MASK, needed_mask
 from offline_lowrank.data.schema import Schema, parse_schema
-from offline_lowrank.data.transitions import Transitions, usable_mask
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.files import malformed
 from offline_lowrank.parsing import parse_json

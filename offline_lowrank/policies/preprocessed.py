@@ -11,13 +11,13 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.data.masks import MASK, needed_mask, observed_mask
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
-from offline_lowrank.policies.following import FollowingPolicy
 from offline_lowrank.policies.inputs import flat_observations
 from offline_lowrank.policies.learned import LearnedPolicy, NetworkPolicy, TablePolicy
 from offline_lowrank.policies.onnx_import import MEMORY, NEXT_MEMORY
 from offline_lowrank.policies.preprocessing import Preprocessor, saved_preprocessor
 from offline_lowrank.policies.protocol import MaskedPolicy, Policy
 from offline_lowrank.policies.relu import ReluPolicy
+from offline_lowrank.policies.route_following import FollowingPolicy
 from offline_lowrank.policies.rules import RulesPolicy
 from offline_lowrank.policies.tabu import LENGTH, onnx_tabu_choices, tabu_choices
 from offline_lowrank.spaces.discrete import Discrete
@@ -33,8 +33,9 @@ KINDS: dict[str, type[LearnedPolicy]] = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PreprocessedPolicy(LearnedPolicy, MaskedPolicy):
-    """With a history, it remembers the observations that it was given, and takes its own actions to have been taken.
-    So it does with a tabu list.
+    """An `inner` policy on states, which takes raw observations through its `preprocessor`.
+
+    With a history or a tabu list, it remembers what it was given, and assumes that its own actions were taken.
 
     A batch with another number of rows than the last starts new episodes, as `reset` does.
     With masks, it takes the allowed action that has the highest score.
@@ -77,7 +78,7 @@ class PreprocessedPolicy(LearnedPolicy, MaskedPolicy):
         return self.action_space.unflatten(actions) if self.action_space.has_parts else actions
 
     def probabilities(self, observations: Any) -> Array | None:
-        """For the next step, which it does not take."""
+        """The probabilities for the next step, which it does not take."""
         space = self.action_space
         return space.vectors(self._chosen(observations, self._mask)[0]).astype(float) if space.count else None
 

@@ -10,10 +10,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from offline_lowrank.arrays import Array, blocks, standardisation
+from offline_lowrank.data.allowed_actions import usable_mask
 from offline_lowrank.data.checks.continuity import chained
 from offline_lowrank.data.history import MAX_HISTORY, states_at
 from offline_lowrank.data.masks import MASK, StateMasks, needed_mask
-from offline_lowrank.data.transitions import Transitions, column_names, usable_mask
+from offline_lowrank.data.transitions import Transitions, column_names
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.embedding import Embedding, saved_embedding
 from offline_lowrank.spaces.box import Box
@@ -55,7 +56,7 @@ class Preprocessor:
 
     @cached_property
     def step_space(self) -> Space:
-        """Of one observation with the code of its mask, as it is stacked."""
+        """The space of one observation with the code of its mask, as it is stacked."""
         code = self.mask_code
         return (
             Box((self.embedded_space.width + code.shape[1],)) if code is not None and code.size else self.embedded_space
@@ -71,7 +72,7 @@ class Preprocessor:
 
     @cached_property
     def choice_space(self) -> Space:
-        """Of the actions, as the models know them."""
+        """The space of the actions, as the models know them."""
         return self.action_space if self.combinations is None else Discrete(len(self.combinations))
 
     def fields(self) -> dict[str, Any]:
@@ -131,7 +132,7 @@ class Preprocessor:
         return data
 
     def with_masks(self, data: Transitions) -> Transitions:
-        """Of data that has its embedding. A successor that is no row has the mask of the nearest row."""
+        """Embedded data with its masks' codes added. A successor that is no row has the mask of the nearest row."""
         if self.mask_code is None:
             return data
         if (masks := usable_mask(data)) is None:
@@ -156,7 +157,7 @@ class Preprocessor:
         return _with_observations(data, self.step_space, *steps, names)
 
     def with_history(self, data: Transitions) -> Transitions:
-        """Of data that has been through the other steps."""
+        """The data with its observations stacked, once it has been through the other steps."""
         if self.history == 1:
             return data
         parts = (states_at(data, np.arange(rows.start, rows.stop), self.history) for rows in blocks(len(data), 2**17))

@@ -29,7 +29,7 @@ class Policy(ABC):
 
     @property
     def schema(self) -> Schema | None:
-        """Of the table that it was learned from."""
+        """The columns of the table that it was learned from."""
         return None
 
     @abstractmethod

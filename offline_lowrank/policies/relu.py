@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class ReluPolicy(NetworkPolicy):
-    """Its activations are ReLUs. An output that is `squashed` becomes `centre` + `radius` · tanh(output)."""
+    """A perceptron with ReLUs. An output that is `squashed` becomes `centre` + `radius` · tanh(output)."""
 
     kind = "relu"
     format_version = 2

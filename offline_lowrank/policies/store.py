@@ -15,7 +15,7 @@ from offline_lowrank.errors import InputError
 from offline_lowrank.files import json_bytes, read_json, read_versioned, whole_files
 from offline_lowrank.policies.inputs import stored_names
 from offline_lowrank.policies.learned import LearnedPolicy, Mixture
-from offline_lowrank.policies.origin import LearnedFrom, learned_from, remember
+from offline_lowrank.policies.learned_from import LearnedFrom, learned_from, remember
 from offline_lowrank.policies.preprocessed import KINDS, PreprocessedPolicy, saved_preprocessed
 from offline_lowrank.policies.table_use import parse_table_use
 from offline_lowrank.spaces.parsing import parse_space

@@ -8,7 +8,7 @@ from offline_lowrank.unknown import Unknown
 
 
 def name(result: RunFields) -> str:
-    """Of the cost, in the log's own words."""
+    """The name of the cost, in the log's own words."""
     return result.table.roles.get("cost", ["cost"])[0] if result.table else "cost"
 
 

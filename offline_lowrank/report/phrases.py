@@ -24,7 +24,7 @@ def with_interval(record: Record, name: str) -> str:
 
 
 def success_rate(row: Returns) -> str:
-    """As a percentage, with its interval. It is empty where there is none."""
+    """The success rate as a percentage, with its interval. It is empty where there is none."""
     rate, ends = row.success_rate, row.success_rate_interval
     if rate is None or isinstance(rate, Unknown):
         return ""

@@ -23,7 +23,7 @@ _POINTS = 8
 
 
 def short_table(result: Reported) -> list[list[str]]:
-    """Its lines, headings first."""
+    """The lines of a result's main table, headings first."""
     if isinstance(result, ExplorationFields):
         points = result.curve[:: -math.ceil(len(result.curve) / _POINTS)][::-1]
         lines = [[f"{at.episodes:,}", number(at.last_return), number(at.mixture_return)] for at in points]

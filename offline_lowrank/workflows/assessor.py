@@ -25,7 +25,7 @@ from offline_lowrank.policies.protocol import Policy, uniform_policy
 from offline_lowrank.results import policies
 from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown
-from offline_lowrank.workflows.own_terms import OwnTerms
+from offline_lowrank.workflows.data_terms import DataTerms
 from offline_lowrank.workflows.recording import Recorder
 from offline_lowrank.workflows.task import Comparator, Task
 
@@ -56,7 +56,7 @@ class Assessor:
         )
         self.exact = ByKnownMDP(task.known.mdp, data, gamma) if task.known and not steps.changes_anything else None
         self.knows_values = bool(self.exact or self._by_rollouts)
-        self.recorder = Recorder(task, self.coverage, OwnTerms(preprocessed))
+        self.recorder = Recorder(task, self.coverage, DataTerms(preprocessed))
 
     @cached_property
     def logs(self) -> Logs:

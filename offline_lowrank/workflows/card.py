@@ -15,7 +15,7 @@ from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.ope.propensities import are_logged
-from offline_lowrank.policies.fitting import logs_fitted_to
+from offline_lowrank.policies.compatibility import logs_fitted_to
 from offline_lowrank.results.cards import Description, Diversity
 from offline_lowrank.results.kinds import CardFields
 from offline_lowrank.results.record import Interval

@@ -29,7 +29,7 @@ from offline_lowrank.ope.protocol import Evaluation
 from offline_lowrank.ope.registry import ESTIMATORS
 from offline_lowrank.ope.stabilised_weights import confounding
 from offline_lowrank.planning.penalty import Penalty
-from offline_lowrank.policies.origin import LearnedFrom, learned_from
+from offline_lowrank.policies.learned_from import LearnedFrom, learned_from
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.results.kinds import EvaluationFields, RunFields
 from offline_lowrank.results.policies import EvaluatedPolicy, LoggingPolicy
@@ -139,7 +139,7 @@ class _Rows:
         offline: Assessment,
         truth: Assessment,
     ) -> EvaluatedPolicy:
-        """`value` is the combined estimate. Coverage is by the `offline` assessment."""
+        """One policy's row. `value` is the combined estimate. Coverage is by the `offline` assessment."""
         recorder, columns = self.assessor.recorder, dict[str, Any]()
         coverage, plain = recorder.policy_coverage(offline), undiscounted_of(value)
         for key, estimate in estimates.items():
@@ -213,7 +213,7 @@ def _unbounded(estimate: Estimate | Unknown) -> Estimate | Unknown:
 
 
 def _accuracy(rows: list[EvaluatedPolicy]) -> dict[str, Accuracy]:
-    """For each estimator, over the policies that have both its estimate and a true value."""
+    """Each estimator's accuracy, over the policies that have both its estimate and a true value."""
     found = {}
     for estimator in ESTIMATORS:
         triples = [

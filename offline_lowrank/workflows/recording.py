@@ -17,7 +17,7 @@ from offline_lowrank.results.record import Interval
 from offline_lowrank.results.values import Returns, Source, Suboptimality
 from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown, known
-from offline_lowrank.workflows.own_terms import OwnTerms
+from offline_lowrank.workflows.data_terms import DataTerms
 from offline_lowrank.workflows.task import Task
 
 _FEW_EPISODES = "The data has under ten episodes."
@@ -112,7 +112,7 @@ class Recorder(ValueRecorder):
     """Records a task's values, and each policy's coverage."""
 
     coverage: Coverage
-    terms: OwnTerms
+    terms: DataTerms
     _judged: WeakKeyDictionary[Occupancy, tuple[Shift, bool | Unknown]] = field(default_factory=WeakKeyDictionary)
 
     def floor(self) -> Floor:

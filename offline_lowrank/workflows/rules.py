@@ -7,8 +7,8 @@ import numpy as np
 
 from offline_lowrank.algorithms.preprocessing import Preprocessed
 from offline_lowrank.arrays import Array, at_most
+from offline_lowrank.data.allowed_actions import usable_mask
 from offline_lowrank.data.schema import Schema
-from offline_lowrank.data.transitions import usable_mask
 from offline_lowrank.data.trees import Tree, grown_tree
 from offline_lowrank.policies.gains import feature_values
 from offline_lowrank.policies.learned import LearnedPolicy

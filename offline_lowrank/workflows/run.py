@@ -18,8 +18,8 @@ from offline_lowrank.ope.row_gains import fitted_gains
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.registry import planner_for
 from offline_lowrank.policies.learned import LearnedPolicy
+from offline_lowrank.policies.learned_from import LearnedFrom, remember
 from offline_lowrank.policies.logged_support import logged_support
-from offline_lowrank.policies.origin import LearnedFrom, remember
 from offline_lowrank.policies.preprocessed import preprocessed
 from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.policies.table_use import TableUse

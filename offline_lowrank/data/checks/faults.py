@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from offline_lowrank.data.allowed_actions import took_allowed
 from offline_lowrank.data.checks.findings import Finding, at_rows, numbered
 from offline_lowrank.data.checks.outliers import outliers
 from offline_lowrank.data.episodes import first_copies
-from offline_lowrank.data.transitions import Transitions, constant_columns, took_allowed
+from offline_lowrank.data.transitions import Transitions, constant_columns
 
 
 def findings(data: Transitions, step_limit: int | None) -> list[Finding]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from offline_lowrank.arrays import Array
+from offline_lowrank.arrays import Array, last_rows
 from offline_lowrank.data.checks.findings import Finding, at_rows
-from offline_lowrank.data.sources.endings import flags_of, last_rows
+from offline_lowrank.data.sources.endings import flags_of
 from offline_lowrank.data.sources.names import FLAGS
 from offline_lowrank.errors import InputError
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offline_lowrank.arrays import Array
+from offline_lowrank.arrays import Array, last_rows
 from offline_lowrank.data.checks.findings import Finding, at_rows
 from offline_lowrank.errors import InputError
 
@@ -12,11 +12,6 @@ _EVEN = 0.9  # the shortest episode's length over the longest's
 _AT_LIMIT = 0.25  # the share of episodes at the longest length that shows it to be a limit
 _LEAST_EPISODES = 3
 _NEAR_THE_END = 0.9  # in usual strides
-
-
-def last_rows(episodes: Array) -> Array:
-    """A mask of each episode's last row."""
-    return np.append(episodes[1:] != episodes[:-1], True)
 
 
 def flags_of(values: dict[str, Any], *roles: str) -> Array:

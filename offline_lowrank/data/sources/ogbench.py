@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from offline_lowrank.arrays import Array
@@ -27,7 +28,7 @@ _NO_RETURNS = "OGBench's logs pursue other goals than the task's, from other sta
 
 
 class OgbenchFile(Source):
-    """It is given the file, for the default task, or the path that a task's id would have in the file's folder."""
+    """An OGBench file, for its default task, or the path that another task's id would have in the file's folder."""
 
     def recognises(self, given: Any) -> bool:
         if not (isinstance(given, Path) and (entry := entry_named(given.name))):
@@ -77,7 +78,6 @@ def _labels(entry: Entry, columns: Mapping[str, Array], path: Path) -> tuple[int
     quiet = contextlib.redirect_stderr(io.StringIO())
     try:
         with quiet, warnings.catch_warnings(record=True), global_generator(np.random.default_rng(0)):
-            import gymnasium as gym
             from ogbench.relabel_utils import relabel_dataset
 
             with gym.make(entry.env_id, disable_env_checker=True) as env:

@@ -1,7 +1,6 @@
 """What every source of datasets provides."""
 
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import Any, ClassVar
 
 from offline_lowrank.data.sources.roles import Roles
@@ -27,7 +26,3 @@ class Source(ABC):
     @abstractmethod
     def read(self, given: Any, roles: Roles) -> Transitions:
         """The dataset. Raises `InputError` for anything that is wrong with it."""
-
-
-def has_suffix(given: Any, *suffixes: str) -> bool:
-    return isinstance(given, Path) and given.suffix.lower() in suffixes and not given.is_dir()

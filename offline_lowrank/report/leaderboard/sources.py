@@ -63,7 +63,7 @@ def _files(source: Path) -> Iterator[Path]:
 
 
 def _references(runs: list[Entry]) -> dict[str, References | None]:
-    """By folded name: those that a dataset's runs were scored with or, for a D4RL id with no run here, D4RL's.
+    """Reference returns by folded name: those that a dataset's runs used or, for a D4RL id with no run, D4RL's.
 
     A dataset whose seeds have different ones has none.
     """

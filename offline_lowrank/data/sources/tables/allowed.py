@@ -51,7 +51,7 @@ def read_allowed(cells: Cells, actions: Sequence[Read]) -> tuple[Read, list[Find
 
 
 def mask_of(column: Column, cells: Cells) -> Array:
-    """For a column whose form is settled: (rows, actions). A blank allows nothing."""
+    """The masks (rows, actions) in a column whose form is settled. A blank allows nothing."""
     if column.kind == "label":
         return _listed_mask(column.levels, cells)[0]
     (width,), places = column.shape, _places(column)
@@ -80,7 +80,7 @@ def in_order_of(wanted: Column, own: Column, mask: Array) -> Array:
 
 
 def _places(column: Column) -> list[Any]:
-    """Of each action in a mask. Numbered actions keep their places in one that also has those never taken."""
+    """Each action's place in a mask. Numbered actions keep theirs in one that also has those never taken."""
     if len(column.levels) == (width := column.shape[0]):
         return list(range(width))
     if not set(column.levels) <= set(range(width)):
@@ -89,13 +89,13 @@ def _places(column: Column) -> list[Any]:
 
 
 def _are_masks(sample: list[list[str]]) -> bool:
-    """`0|1` on every row lists two actions."""
+    """Whether the cells are masks, and not lists of labels. `0|1` on every row lists two actions."""
     flags = all(entry.casefold() in _FLAGS for entries in sample for entry in entries)
     return flags and len(set(map(len, sample))) == 1 and len(sample[0]) > 1 and sample != [["0", "1"]] * len(sample)
 
 
 def _listed_mask(levels: tuple[Label, ...], cells: Cells) -> tuple[Array, list[str]]:
-    """Also the labels that are not among the levels."""
+    """The masks of cells that list labels, and the labels that are not among the levels."""
     unknown = []
 
     @cache
@@ -111,7 +111,7 @@ def _listed_mask(levels: tuple[Label, ...], cells: Cells) -> tuple[Array, list[s
 
 
 def _entries(cell: Any) -> list[str]:
-    """Of a list, or of text that spells one."""
+    """The entries of a list, or of text that spells one."""
     if pd.api.types.is_list_like(cell):
         return list(map(str, cell))
     if pd.isna(cell):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from offline_lowrank.arrays import Array
+from offline_lowrank.arrays import Array, last_rows
 from offline_lowrank.data.checks.findings import Finding, at_rows
 from offline_lowrank.data.checks.repairs import repaired
 from offline_lowrank.data.origin import Origin
@@ -188,7 +188,7 @@ def _filled(role: str, table: Assignment, values: dict[str, Any], rows: Array) -
     rewards, name = values[role], table.roles[role][0]
     if not (blank := columns.blank_rows(rewards)).any():
         return rewards, []
-    last = endings.last_rows(values.get("episode", np.zeros(len(blank)))) | endings.flags_of(values, *FLAGS)
+    last = last_rows(values.get("episode", np.zeros(len(blank)))) | endings.flags_of(values, *FLAGS)
     if (unknown := blank & last).any():
         raise InputError(
             f"The column {name} is empty or NaN at row {table.frame.index[rows[unknown].min()]}, the last of its "

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from offline_lowrank.arrays import Array, standardisation
+from offline_lowrank.arrays import Array, standardised
 from offline_lowrank.data.checks.findings import Finding
 from offline_lowrank.data.sources.names import ENDINGS
 from offline_lowrank.data.sources.roles import only, remaining
@@ -80,11 +80,9 @@ def _are_independent(features: Sequence[Read], actions: Sequence[Read], rows: Ar
     one_id = len(features) == 1 and features[0].values.dtype.kind in "iu" and features[0].column.kind == "number"
     if len(rows) < _TESTED_ROWS or one_id:
         return False
-    now, taken = (_standardised(part, rows[:_SAMPLE_ROWS]) for part in (features, actions))
+    now, taken = (
+        standardised(np.hstack([as_vectors(read, rows[:_SAMPLE_ROWS]) for read in reads]))
+        for reads in (features, actions)
+    )
     correlations = np.hstack([now, taken])[:-1].T @ now[1:] / len(now)
     return bool(np.abs(correlations).max() < max(0.1, 5 / np.sqrt(len(now))))
-
-
-def _standardised(reads: Sequence[Read], rows: Array) -> Array:
-    mean, gain = standardisation(values := np.hstack([as_vectors(read, rows) for read in reads]))
-    return (values - mean) * gain

@@ -23,7 +23,7 @@ _D4RL_OUTPUTS = {"tanh_gaussian": "tanh", "gaussian": "clip", "deterministic": "
 
 
 def read_policy_file(path: Path, rng: np.random.Generator | None, weights: bool) -> Policy | None:
-    """Without `weights`, a D4RL file that holds both rows and a policy is left for a dataset."""
+    """The policy in a file, if any. Without `weights`, a D4RL file with both rows and a policy counts as a dataset."""
     suffix = path.suffix.lower()
     if suffix in _PICKLES:
         raise InputError(

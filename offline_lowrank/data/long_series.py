@@ -12,7 +12,7 @@ _BLOCKS, _SHORTEST, _LONGEST = 2 * MIN_EPISODES, 25, 400
 
 
 def block_length(data: Transitions) -> int | None:
-    """None unless the data is a table of series that never end, and are too few or too long to judge a policy on."""
+    """The rows in a block, if the data is a table of endless series too few or too long to judge a policy on."""
     if data.origin.schema is None or data.terminals.any():
         return None
     length, usual = min(_LONGEST, len(data) // _BLOCKS), np.median(data.episode_lengths())
@@ -21,7 +21,7 @@ def block_length(data: Transitions) -> int | None:
 
 
 def in_blocks(data: Transitions, length: int) -> Transitions:
-    """Each block times out, and its last row keeps its successor."""
+    """The data with blocks of `length` rows as its episodes. Each times out, and keeps its last successor."""
     blocked, firsts = copy.copy(data), data.steps() % length == 0
     blocked.episode_ids, blocked.timeouts = np.cumsum(firsts) - 1, data.timeouts | np.append(firsts[1:], True)
     return blocked

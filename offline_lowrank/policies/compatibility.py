@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from offline_lowrank.data.allowed_actions import usable_mask
+from offline_lowrank.data.conforming import check_column_order, conform
 from offline_lowrank.data.schema import Schema
-from offline_lowrank.data.transitions import Transitions, check_column_order, conform, usable_mask
+from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.callables import as_policy
 from offline_lowrank.policies.on_frames import by_names, under_schema

@@ -15,7 +15,7 @@ def heading(offsets: Array, span: int) -> Array:
 
 
 class FollowingPolicy(NetworkPolicy):
-    """Its network is also given the heading to a waypoint, which it looks up by its own latent and the goal's.
+    """A network that is also given the heading to a waypoint, which is looked up by its own latent and the goal's.
 
     `tensors` also holds the slow features' `features.<name>`, the latents' `centres`, `waypoints` and `span`.
     """

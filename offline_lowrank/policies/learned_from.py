@@ -16,7 +16,7 @@ class LearnedFrom(NamedTuple):
 
 
 def remember(policy: Policy, origin: LearnedFrom) -> None:
-    """It is kept beside the policy's fields, so a changed copy of the policy does not have it."""
+    """Note on the policy what it was learned from. That is no field, so a changed copy does not have it."""
     vars(policy)[_ATTRIBUTE] = origin
 
 

@@ -15,8 +15,11 @@ from offline_lowrank.results.tables import Table
 from offline_lowrank.workflows.row_groups import RowGroups
 
 
-class OwnTerms:
-    """Of a history, a step keeps the newest observation. In a table, it becomes the group of rows that it is in."""
+class DataTerms:
+    """Puts steps into the data's own columns and labels.
+
+    Of a history, a step keeps the newest observation. In a table, it becomes the group of rows that it is in.
+    """
 
     def __init__(self, states: Preprocessed) -> None:
         self._states, self._steps, self._schema = states, states.preprocessor, states.logged.origin.schema
@@ -34,7 +37,7 @@ class OwnTerms:
         return Table(**self._schema.fields(), action_labels=labels)
 
     def examples(self, examples: Sequence[StepExample | GroupExample]) -> list[StepExample | GroupExample]:
-        """In a table, only the first of those in one group with one action is kept."""
+        """The examples to show. In a table they become groups of rows, one for each group and action."""
         if self._groups is None:
             return list(examples)
         found: dict[object, StepExample | GroupExample] = {}
@@ -102,5 +105,5 @@ class OwnTerms:
 
 
 def _cells(values: Array) -> tuple[Label, ...]:
-    """Without the digits that float32 makes up."""
+    """The values as cells, without the digits that float32 makes up."""
     return tuple(float(f"{cell:.7g}") if isinstance(cell, float) else cell for cell in values.ravel().tolist())

@@ -38,7 +38,7 @@ def decoded_trial(data: Transitions, held_out: Array, sizes: Sequence[int], seed
 
 
 def _codebooks(data: Transitions, fitted: Array, sizes: Sequence[int], seed: int) -> Iterator[Codebook]:
-    """Of the observations in the `fitted` rows, less those that would make too large a table."""
+    """Codebooks of the observations in the `fitted` rows, less those that would make too large a table."""
     firsts = fitted & ((data.steps() == 0) | ~np.roll(fitted, 1))
     seen = np.concatenate(
         [data.observations[firsts], data.next_observations[fitted & data.next_known & ~data.terminals]]
