@@ -13,7 +13,10 @@ import offline_lowrank as ol
 from offline_lowrank import InputError, Transitions
 from offline_lowrank.algorithms.kernel_choice import suits_kernel
 from offline_lowrank.algorithms.preprocessing import preprocess
+from offline_lowrank.api.cell_job import config_of
 from offline_lowrank.api.config import configure
+from offline_lowrank.api.task import resolve_task
+from offline_lowrank.benchmark.suite import read_suite
 from offline_lowrank.data.allowed_actions import state_masks
 from offline_lowrank.models.action_ridge import ActionRidge
 from offline_lowrank.ope.combined import combined
@@ -22,6 +25,7 @@ from offline_lowrank.policies.learned import NetworkPolicy
 from offline_lowrank.policies.onnx_export import onnx_bytes
 from offline_lowrank.policies.preprocessed import preprocessed
 from offline_lowrank.policies.protocol import FunctionPolicy
+from offline_lowrank.workflows.score import learn_and_score
 
 JOBS = np.array(["replace", "service", "wait"])
 ROLES = {"episode": "machine", "action": "job", "reward": "profit"}
@@ -149,6 +153,27 @@ def test_an_environment_s_masks_are_logged_kept_to_and_planned_with():
         policy(np.arange(500))
 
 
+def test_exploring_keeps_to_an_environment_s_masks(tmp_path):
+    found = ol.explore(TAXI, budget=12, batch=6, gamma=0.9, model="tabular", episodes=2, out=tmp_path)
+    taxi, states = gym.make(TAXI).unwrapped, np.arange(500)
+    masks = np.array([taxi.action_mask(state) for state in states], bool)
+    assert masks[found.data.observations, found.data.actions].all()
+    for policy in (ol.load_policy(tmp_path), ol.load_policy(tmp_path / "mixture")):
+        assert masks[states, policy(states, action_mask=masks)].all()
+
+
+def test_an_action_is_not_recommended_where_it_was_never_logged(tmp_path):
+    """A replacement seems to earn more the higher the load, but was only ever tried up to a load of 1.5."""
+    frame = jobs(3000)[0].drop(columns="allowed").query("job != 'replace' or load < 1.5")
+    loads, roles = pd.DataFrame({"load": np.float32([1.1, 1.45, 1.55, 1.9])}), {"action": "job", "reward": "profit"}
+    options = {"columns": roles | {"ignore": "machine", "rows": "decisions"}, "algorithm": "rep-lcb-kernel"}
+    assert ol.fit(frame, **options, alpha=0).predict(loads).job[2] == "replace"
+    policy = ol.fit(frame, **options, out=tmp_path)
+    assert ol.predict(tmp_path, loads).job.tolist() == ["replace", "replace", "service", "service"]
+    graph = onnxruntime.InferenceSession(onnx_bytes(policy))
+    assert graph.run(None, {"observations": loads.to_numpy()})[0].tolist() == [0, 0, 1, 1]
+
+
 def true_figures(policy):
     """An episode's mean cost and return, on new rows."""
     frame, mask = jobs(6000, seed=1)
@@ -190,6 +215,27 @@ def test_a_budget_buys_the_best_that_it_can_and_the_report_says_so(tmp_path):
     assert "What more or less budget would earn" in page and "--budget 1.05" in page
 
 
+@pytest.mark.parametrize(("budget", "share"), [(0.9, 0.5), (1.1, 1)])
+def test_the_gain_under_a_budget_is_the_saved_plan_s_though_refits_take_another(budget, share):
+    """A call costs 1, and earns 4 of one kind of customer and 2 of another. Today a third of them are called."""
+    rng = np.random.default_rng(0)
+    kinds, calls = np.arange(3000) % 2, 1 * (rng.random(3000) < 1 / 3)
+    rewards = calls * (4 - 2 * kinds) + rng.normal(size=3000)
+    data = Transitions(kinds, calls, rewards, terminals=np.ones(3000), costs=calls)
+    result = ol.run(data, budget=budget, model="tabular", settings=TINY)
+    assert result.improvement == pytest.approx(2 * share, abs=0.15)
+    assert result.mean_cost == pytest.approx(share, abs=0.03) and result.improvement_verdict == "better"
+
+
+def test_a_suite_s_cell_keeps_to_a_budget():
+    data = ol.collect("FrozenLake-v1", episodes=60)
+    data.costs = 1.0 * (data.actions > 0)
+    config = config_of({"budget": 2, "model": "tabular", "alpha": 0})
+    result, policy = learn_and_score(resolve_task(data, [], config), config)
+    assert result.budget.met and policy([0, 4, 8]).tolist() == [0, 0, 0]
+    assert read_suite({"datasets": ["demo"], "algorithms": [{"budget": 5}]}, [])[0].method["budget"] == 5
+
+
 def test_a_budget_that_nothing_fits_gives_the_cheapest_plan_and_one_without_costs_is_refused():
     frame = jobs(300)[0]
     with pytest.warns(UserWarning, match="No plan was found"):
@@ -223,11 +269,11 @@ def test_the_kernel_takes_only_what_it_predicts_as_well_as_trees_and_latents_do(
     assert not suits_kernel(ol.collect("lowrank/Block-v0", ["uniform"], episodes=60), config)
 
 
-def test_an_interval_over_many_actions_allows_for_which_states_each_one_suits():
+def test_an_estimate_over_many_actions_allows_for_which_states_each_one_suits():
     """Even actions earn x and odd ones −x, so on average all are alike, and choosing by the sign earns 1."""
     rng = np.random.default_rng(0)
     signs, actions = rng.choice([-1.0, 1.0], 4000), rng.integers(160, size=4000)
     data = Transitions(signs, actions, signs * (-1.0) ** actions + rng.normal(0, 0.1, 4000), terminals=np.ones(4000))
     policy = FunctionPolicy(lambda seen: (seen[:, 0] < 0) * 1)
-    low, high = combined(Target("by sign", policy, Logs(data, None, 0.9, 1, configure())), 0).undiscounted.interval()
-    assert low < 1 < high < 2
+    value = combined(Target("by sign", policy, Logs(data, None, 0.9, 1, configure())), 0).undiscounted
+    assert value.mean == pytest.approx(1, abs=0.15) and value.interval()[0] < 1 < value.interval()[1] < 2

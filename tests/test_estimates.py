@@ -273,7 +273,11 @@ def test_what_an_ensemble_does_not_agree_on_earns_little_and_widens_the_interval
 
     def value(leaves_at):
         return value_of(
-            Rollouts(ones, 3 * ones, 1e9 * ones * (np.arange(100) >= leaves_at)[:, None, None]), data, 1.0, 100
+            Rollouts(ones, 3 * ones, 1e9 * ones * (np.arange(100) >= leaves_at)[:, None, None]),
+            data,
+            1.0,
+            100,
+            np.zeros(8, int),
         )
 
     within, late, early = value(100), value(80), value(20)
@@ -285,7 +289,7 @@ def test_a_rare_prize_that_an_ensemble_is_unsure_of_stays_within_the_interval():
     data = Transitions(np.zeros(1000), np.zeros(1000), 100.0 * (np.arange(1000) == 999), timeouts=np.ones(1000))
     ones = np.ones((100, 4, 8))
     last = ones * (np.arange(100) == 99)[:, None, None]
-    value = value_of(Rollouts(ones, 100 * last, np.log(2) * last), data, 1.0, 100)
+    value = value_of(Rollouts(ones, 100 * last, np.log(2) * last), data, 1.0, 100, np.arange(8))
     assert value.mean == pytest.approx(75) and value.interval()[1] > 100
 
 
@@ -295,7 +299,13 @@ def test_a_termination_that_an_ensemble_does_not_agree_on_bounds_nothing():
     data = Transitions(np.zeros(200), np.zeros(200), np.ones(200), terminals=ends)
     steps = np.arange(100)[:, None, None] * np.ones((4, 8))
     agreed, disputed = (
-        value_of(Rollouts(1.0 * (steps < 20), np.ones_like(steps), surprise * (steps == 19)), data, 1.0, 100)
+        value_of(
+            Rollouts(1.0 * (steps < 20), np.ones_like(steps), surprise * (steps == 19)),
+            data,
+            1.0,
+            100,
+            np.zeros(8, int),
+        )
         for surprise in (0, 1e9)
     )
     assert agreed.interval() == (20, 20) and disputed.interval() is None

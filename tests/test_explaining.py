@@ -1,5 +1,7 @@
 """Each row's gain, the segments, the rules and exploring, on logs whose truth is known by construction."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import offline_lowrank
 from offline_lowrank import InputError, load, load_policy, on_frames, run
 from offline_lowrank.algorithms.preprocessing import preprocess
 from offline_lowrank.api.config import configure
+from offline_lowrank.ope.ensemble import Rollouts, value_of
 from offline_lowrank.ope.paired import from_influence
 from offline_lowrank.ope.row_gains import fitted_gains
 from offline_lowrank.policies.compatibility import fitted_to
@@ -41,6 +44,26 @@ def test_a_row_has_its_gain_over_the_usual_offer_and_the_next_best_one(learned):
     assert answer.action.tolist() == ["call", "none", "mail"]
     assert answer.expected_gain[:2].tolist() == pytest.approx([9 - 4, 7 - 5.5], abs=0.25)
     assert answer.runner_up.fillna("").tolist() == ["mail", "mail", ""]
+
+
+def test_a_gain_has_its_error_and_a_loss_is_given_only_where_it_is_clear(learned):
+    """About 500 rows of unit noise stand behind the first gain. Only mail is left to the second, and it loses."""
+    rows, policy = pd.DataFrame({"kind": ["new", "old"], "may": [ALL, "mail"]}), learned[0].policy
+    assert policy.predict(rows).expected_gain_error[0] == pytest.approx(500**-0.5, rel=0.5)
+    assert policy.predict(rows).expected_gain[1] < 0
+    gains = policy.table.gains
+    vague = replace(gains, weights=np.concatenate([gains.weights[:1], 100 * gains.weights[1:]]))
+    answer = replace(policy, table=replace(policy.table, gains=vague)).predict(rows)
+    assert answer.expected_gain.isna().tolist() == [False, True] and "cannot tell" in answer.expected_gain_reason[1]
+
+
+def test_an_ensemble_s_gain_is_split_by_where_its_rollouts_start():
+    """Today earns 0. The rollouts start as half of the episodes, and earn 1 from one size and 5 from the other."""
+    data = load(pd.DataFrame({"size": np.arange(400) % 2, "action": 0, "reward": 0, "done": True}))
+    ones, episodes = np.ones((1, 4, 200)), np.arange(200)
+    ours = value_of(Rollouts(ones, ones + 4 * (episodes % 2), 0 * ones), data, 1.0, 1, episodes)
+    found = segments(ours, lambda: ours, from_influence(0, data, np.zeros(400)), data, data.origin.schema)
+    assert [each.gain for each in found] == pytest.approx([1, 5]) and found[0].gain_interval[1] < 3
 
 
 def test_each_segment_s_interval_holds_its_own_gain_and_not_the_other_s(learned):

@@ -41,7 +41,14 @@ def test_predict_selects_by_name_and_answers_in_the_log_s_labels(learned):
     for policy in (learned[0].policy, load_policy(learned[1])):
         pd.testing.assert_frame_equal(policy.predict(NEW).iloc[:, :2], wanted, check_dtype=False)
     assert policy.predict(pytest.importorskip("polars").from_pandas(NEW)).banner.tolist() == wanted.banner.tolist()
-    assert policy.predict(NEW.iloc[:0]).columns.tolist() == ["banner", "supported", "expected_gain", "runner_up"]
+    assert policy.predict(NEW.iloc[:0]).columns.tolist() == [
+        "banner",
+        "supported",
+        "expected_gain",
+        "expected_gain_error",
+        "expected_gain_reason",
+        "runner_up",
+    ]
     with pytest.raises(InputError, match="lacks visits"):
         policy.predict(NEW.drop(columns="visits"))
 

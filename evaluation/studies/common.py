@@ -21,6 +21,7 @@ from offline_lowrank.arrays import Array
 from offline_lowrank.data.horizon import default_gamma
 from offline_lowrank.envs.finite import FiniteMDP
 from offline_lowrank.files import json_bytes, write_files
+from offline_lowrank.models.kernel import kernel_features
 from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.ope.assessment import Value
 from offline_lowrank.ope.combined import with_residuals
@@ -57,13 +58,18 @@ def resumed(options: Namespace, case: tuple, measure: Callable[[], list[dict[str
 def estimated_values(task: Task, config: Config) -> Iterator[tuple[str, Value, Value]]:
     """Each given policy's name and combined estimate, with the logging policy's value.
 
-    Over vectors, to save the time, no interval is widened for a lack of coverage, and short horizons go without φ̂.
+    Over vectors, to save the time, no interval is widened for a lack of coverage, and over short horizons kernel
+    features stand in for φ̂.
     """
     states, horizon = preprocess(task.data, config), task.horizon.steps
     if assessor := offline_assessor(task, config) if is_finite(states.data) else None:
         logs = assessor.logs
     else:
-        model = represent(states.data, config).selection.model if horizon > SHORT_HORIZON else None
+        model = (
+            represent(states.data, config).selection.model
+            if horizon > SHORT_HORIZON
+            else kernel_features(states.data, np.random.default_rng(0))
+        )
         logs = with_best_estimator(Logs(states.data, model, task.gamma, horizon, config))
     for name, given in task.comparators:
         policy = OnStates(states)(given)

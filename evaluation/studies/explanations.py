@@ -15,7 +15,7 @@ from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.row_gains import fitted_gains
 from offline_lowrank.policies.compatibility import fitted_to, logs_fitted_to
-from offline_lowrank.policies.gains import feature_values
+from offline_lowrank.policies.gains import feature_values, is_unclear
 from offline_lowrank.policies.logged_support import logged_support
 from offline_lowrank.workflows.segments import segments
 
@@ -45,7 +45,7 @@ def _changed_once(name, step):
 
 
 def row_gains(options, axes):
-    """The estimated gain of a good rule's action against the true one, in fifths of the supported rows."""
+    """The estimated gain of a good rule's action against the true one, in groups of the supported rows."""
     rows = []
     for name in ("maintenance", "inventory"):
         today = _played(name, None)
@@ -59,19 +59,22 @@ def row_gains(options, axes):
                 data, name, offline_lowrank.load(cases.drop(columns=["step", "date"]), columns=roles)
             )
             gains = fitted_gains(data, schema, int(data.episode_lengths().max()))
-            found = gains.of(feature_values(asked.observations, schema), asked.actions, data.action_space)
+            found, errors = gains.of(feature_values(asked.observations, schema), asked.actions, data.action_space)
             kept = logged_support(data).supported(asked.observations, asked.actions, data.action_space)
-            frame = pd.DataFrame({"estimated": found[kept], "true": true[kept]})
-            fifths = frame.groupby(pd.qcut(frame.estimated, 5, labels=False)).mean()
-            rows += [{"task": name, "seed": seed, "fifth": at + 1, **row} for at, row in fifths.iterrows()]
+            frame = pd.DataFrame({"estimated": found, "error": errors, "true": true})[kept]
+            groups = np.where(is_unclear(found, errors), "blank", "loss")[kept].astype(object)
+            gained = frame.estimated >= 0
+            groups[gained] = pd.qcut(frame.estimated[gained], 3, labels=["low", "middle", "high"])
+            means = frame.groupby(groups).mean().assign(share=pd.Series(groups).value_counts(normalize=True))
+            rows += [{"task": name, "seed": seed, "group": group, **row} for group, row in means.iterrows()]
     frame = pd.DataFrame(rows)
     for name, own in frame.groupby("task"):
         axes.plot(own.true, own.estimated, "o", label=name)
     axes.axline((0, 0), slope=1, color="grey", linewidth=0.8)
     axes.set(xlabel="true gain", ylabel="estimated gain", xscale="symlog", yscale="symlog")
     axes.legend(frameon=False)
-    means = frame.groupby(["task", "fifth"])[["estimated", "true"]].mean()
-    return {name: means.loc[name].to_dict("list") for name in frame.task.unique()}, rows
+    means = frame.groupby(["task", "group"])[["share", "estimated", "error", "true"]].mean()
+    return {name: means.loc[name].to_dict("index") for name in frame.task.unique()}, rows
 
 
 def _members(firsts, condition):

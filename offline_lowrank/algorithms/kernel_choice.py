@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from offline_lowrank.algorithms.kernel_lcb import kernel_features
 from offline_lowrank.arrays import Array, standardisation
 from offline_lowrank.context import Context
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.action_ridge import ActionRidge
 from offline_lowrank.models.codebook import EXACT_LOG_DENSITY
+from offline_lowrank.models.kernel import kernel_features
 from offline_lowrank.models.latent import Latent
 
 _SHORT = 100  # steps
@@ -26,7 +26,7 @@ def suits_kernel(data: Transitions, context: Context) -> bool:
     order = rng.permutation(data.episodes)
     data = data[np.isin(data.episode_ids, order[lengths[order].cumsum() <= _ROWS])]
     held_out = (rng.permutation(data.episodes) % _FOLDS == 0)[data.episode_ids]
-    features = kernel_features(data, rng)(data.observations).astype(float)
+    features = kernel_features(data, rng).features(data.observations).astype(float)
     if Latent.competes(data) and _latents_are_likelier(data, features, held_out, context):
         return False
     return _left_to_trees(data, features, held_out) <= _TOLERANCE

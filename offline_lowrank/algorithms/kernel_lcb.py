@@ -5,7 +5,7 @@ least-squares value iteration (Jin, Yang and Wang, arXiv 2012.15085).
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,54 +16,16 @@ from offline_lowrank.data.allowed_actions import state_masks
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.models.action_ridge import RIDGE, ActionRidge
-from offline_lowrank.planning.penalty import Penalty, theory_constants, value_scale
+from offline_lowrank.models.kernel import kernel_features, single
+from offline_lowrank.planning.penalty import Penalty, ValueScale, theory_constants, value_scale
+from offline_lowrank.planning.unlogged import unlogged_regions
 from offline_lowrank.policies.learned import NetworkPolicy
+from offline_lowrank.policies.rules import BarredPolicy, region_bases
 
 _ROWS, _SAMPLE_ROWS = 200_000, 4000
-_UNITS, _SHARPNESS, _SIZE = 256, 4.0, 2.0
-_CURVES = 88  # features beyond one for each column
-_ENTRIES = 2**24  # in all the blocks of Σ̂
-_FLAG_GAIN, _FIT_RIDGE = 0.5, 1e-3
-_BARRED = -1e30
+_FIT_RIDGE = 1e-3
+_BARRED = -1e4  # ranges of values, so that barred actions keep their order where no other is allowed
 _WHY = "The policy is planned by least squares on kernel features. The model serves coverage and estimates."
-
-
-@dataclass(frozen=True, eq=False)
-class _Features:
-    """ψ(s): a constant, and the leading principal components of random units that each bend at a logged state.
-
-    It is a `network` with one hidden layer, so a policy that is linear in it is one too.
-    """
-
-    network: NetworkPolicy
-
-    def __call__(self, observations: Array) -> Array:
-        return np.concatenate([self.network.outputs(observations[rows]) for rows in blocks(len(observations), 8192)])
-
-    def policy(self, weights: Array, offsets: Array) -> NetworkPolicy:
-        """That takes the action with the highest ψᵀ`weights` + `offsets`."""
-        weight, bias = self.network.layers[-1]
-        last = {"weight.1": weight @ weights, "bias.1": bias @ weights + offsets}
-        return replace(self.network, tensors=self.network.tensors | _single(last))
-
-
-def kernel_features(data: Transitions, rng: np.random.Generator) -> _Features:
-    space = data.observation_space
-    sample = data.observations[at_most(np.arange(len(data)), _SAMPLE_ROWS, rng)]
-    encoder = space.encoder(data.observations[:: 1 + len(data) // _ROWS])
-    flags = np.isin(space.vectors(sample), (0, 1)).all(axis=0)  # a rare one would be far away if it were standardised
-    encoder = replace(encoder, gain=np.where(flags & (encoder.gain > 0), _FLAG_GAIN, encoder.gain))
-    states, units = encoder(sample), _UNITS + space.width
-    weight = rng.normal(0, _SHARPNESS / (math.sqrt(states.var(axis=0).sum()) or 1), (space.width, units))
-    bias = -(rng.choice(states, units) * weight.T).sum(axis=1)
-    tensors = encoder.tensors() | {"weight.0": weight, "bias.0": bias}
-    plain = _single(tensors | {"weight.1": np.eye(units), "bias.1": np.zeros(units)})
-    hidden = NetworkPolicy(space, data.action_space, plain).outputs(sample)
-    variances, axes = np.linalg.eigh(np.cov(hidden.T, ddof=0))
-    count = min(_CURVES + space.width, math.isqrt(_ENTRIES // data.action_space.count), _UNITS)
-    axes = np.pad(axes[:, -count:] * _SIZE / (math.sqrt(max(variances.sum(), 0)) or 1), ((0, 0), (1, 0)))
-    last = {"weight.1": axes, "bias.1": np.eye(count + 1)[0] - hidden.mean(axis=0) @ axes}
-    return _Features(NetworkPolicy(space, data.action_space, _single(tensors | last)))
 
 
 class KernelLCB(Learner):
@@ -80,7 +42,8 @@ class KernelLCB(Learner):
 
     def fit(self, data: Transitions, gamma: float, config: Config) -> Fit:
         rng, count = np.random.default_rng(config.seed), data.action_space.count
-        rows, features = at_most(np.arange(len(data)), _ROWS, rng), kernel_features(data, rng)
+        rows, kernel = at_most(np.arange(len(data)), _ROWS, rng), kernel_features(data, rng)
+        features, network = kernel.features, kernel.network
         actions = data.action_space.index(data.actions[rows])
         ridge = ActionRidge(logged := features(data.observations[rows]).astype(float), actions, count)
 
@@ -88,13 +51,18 @@ class KernelLCB(Learner):
         sample = at_most(np.arange(len(rows)), _SAMPLE_ROWS, rng)
         widths = ridge.widths(logged[sample])
         usual = np.arange(len(sample)), actions[sample]
-        offsets = np.where((np.bincount(actions, minlength=count) == 0) & (config.alpha != 0), _BARRED, 0)
 
         # Where a successor is unknown the state repeats, so the action counts there for its reward and its ending.
         successors, discounts = features(data.next_observations[rows]), gamma * ~data.terminals[rows]
-        allowed = masks(data.next_observations[rows]) if (masks := state_masks(data)) else np.ones((len(rows), 1), bool)
         scale, values = value_scale(data.rewards, bool(data.terminals.any()), gamma), np.zeros(len(rows))
-        penalty = Penalty(_alpha(data, gamma, logged.shape[1], config), np.zeros(0), RIDGE, scale, relative=True)
+        support = config.alpha != 0 and config.penalty != "elliptical"
+        alpha = _alpha(data, gamma, logged.shape[1], config)
+        penalty = Penalty(alpha, np.zeros(0), RIDGE, scale, support=support, relative=True)
+        regions = _barring(network.inputs(data.observations[rows]), data, rows, scale, rng) if support else {}
+        allowed = masks(data.next_observations[rows]) if (masks := state_masks(data)) else np.ones((len(rows), 1), bool)
+        if regions:
+            states = (network.inputs(data.next_observations[rows[part]]) for part in blocks(len(rows), 8192))
+            allowed = allowed & np.concatenate([region_bases(each, regions) == 0 for each in states])
         projection = np.linalg.solve(
             logged[sample].T @ logged[sample] + _FIT_RIDGE * np.eye(len(logged.T)), logged[sample].T
         )
@@ -109,10 +77,31 @@ class KernelLCB(Learner):
             costs = penalty.of_width(widths)
             weights = weights - projection @ (costs - costs[usual].mean())
             for part in blocks(len(rows), 8192):
-                scores = np.where(allowed[part], successors[part] @ weights.astype(np.float32) + offsets, _BARRED)
+                scores = np.where(allowed[part], successors[part] @ weights.astype(np.float32), -np.inf)
                 values[part] = (level + scores.max(axis=1)).clip(scale.lowest, scale.lowest + scale.range)
             config.progress("Planning", done + 1, sweeps)
-        return Fit(features.policy(weights, offsets), None, penalty, {"kind": "kernel", "reason": _WHY})
+        return Fit(_policy(network, weights, regions), None, penalty, {"kind": "kernel", "reason": _WHY})
+
+
+def _policy(network: NetworkPolicy, weights: Array, regions: dict[str, Array]) -> NetworkPolicy:
+    """That takes the action with the highest ψᵀ`weights`, of those that no region bars. The `network` gives ψ."""
+    weight, bias = network.layers[-1]
+    tensors = network.tensors | single({"weight.1": weight @ weights, "bias.1": bias @ weights}) | regions
+    return (BarredPolicy if regions else NetworkPolicy)(network.observation_space, network.action_space, tensors)
+
+
+def _barring(
+    states: Array, data: Transitions, rows: Array, scale: ValueScale, rng: np.random.Generator
+) -> dict[str, Array]:
+    """A `BarredPolicy`'s tensors for where each action was never logged in these rows, if there is any such place."""
+    space, mask = data.action_space, data.action_mask
+    actions, every = space.index(data.actions[rows]), np.ones(len(rows), bool)
+    found = [
+        (*bounds, _BARRED * scale.range * (np.arange(space.count) == action))
+        for action in range(space.count)
+        for bounds in unlogged_regions(states, actions == action, every if mask is None else mask[rows, action], rng)
+    ]
+    return single(dict(zip(("above", "up_to", "bases"), map(np.array, zip(*found, strict=True)), strict=False)))
 
 
 def _alpha(data: Transitions, gamma: float, rank: int, config: Config) -> float:
@@ -123,7 +112,3 @@ def _alpha(data: Transitions, gamma: float, rank: int, config: Config) -> float:
         rank *= 1 + data.action_space.count
         return theory_constants(rank, rank * data.observation_space.width, estimate_omega(data) or 0.0, gamma)[0]
     return config.alpha
-
-
-def _single(tensors: dict[str, Array]) -> dict[str, Array]:
-    return {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}

@@ -19,6 +19,8 @@ from offline_lowrank.models.registry import competing
 from offline_lowrank.models.selection import select_model
 from offline_lowrank.planning.registry import planner_for
 from offline_lowrank.policies.learned import LearnedPolicy
+from offline_lowrank.policies.preprocessed import preprocessed
+from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import Policy, act
 
 _BONUS = 0.5  # the default α is no standard error: an untried pair may hide a larger reward than any seen
@@ -67,7 +69,11 @@ def rep_ucb(
 
         # 4. The next policy is the best in the learned model under the reward r̂ + b̂.
         unreported = replace(config, report=Reporter())
-        policy = learned = planner_for(model, config.settings).plan(model, bonus, data, gamma, unreported)
+        plan = planner_for(model, config.settings).plan(model, bonus, data, gamma, unreported)
+        no_code = None if data.action_mask is None else np.zeros((data.action_space.count, 0), np.float32)
+        policy = learned = preprocessed(
+            plan, Preprocessor(data.observation_space, data.action_space, mask_code=no_code)
+        )
         yield Round(logs, int(in_first.sum()), model, learned)
 
 
@@ -82,9 +88,8 @@ def roll_in(
     lengths, uniform = rng.geometric(1 - gamma, episodes) - 1, named_policy("uniform", simulator, rng)
 
     def controller(numbers: Array, steps: Array, observations: Array, masks: Array | None) -> tuple[Array, Array]:
-        rolling = steps < lengths[numbers]
-        actions = np.where(rolling, act(policy, observations, simulator.action_space), uniform(observations))
-        return actions, steps > lengths[numbers]
+        planned, drawn = (act(each.within(masks), observations, simulator.action_space) for each in (policy, uniform))
+        return np.where(steps < lengths[numbers], planned, drawn), steps > lengths[numbers]
 
     logs = run_episodes(controller, [policy], simulator, episodes, int(rng.integers(2**32)))
     beyond = logs.steps() - lengths[logs.episode_ids]

@@ -103,7 +103,7 @@ def explore(
     _check_chance(epsilon or 0)
     if budget > batch * _MAX_ROUNDS:
         raise InputError(f"That makes {budget // batch:,} rounds; the limit is {_MAX_ROUNDS:,}. Raise the batch.")
-    simulator = open_simulator(spec_of(None, env, env_kwargs))
+    simulator = replace(open_simulator(spec_of(None, env, env_kwargs)), reads_masks=True)
     if not (simulator.action_space.count and not any(leaf.nested for _, leaf in simulator.observation_space.leaves())):
         raise InputError(f"REP-UCB needs discrete actions and numeric observations, which {env} does not have.")
     if model == "auto" and not simulator.observation_space.count:

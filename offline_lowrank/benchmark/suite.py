@@ -47,7 +47,7 @@ _DATASET = _ENTRY | {
 _ALGORITHM = _ENTRY | dict.fromkeys(("algorithm", "model", "penalty", "effort", "device", "learner"), str)
 _OPTIONS = {"history": int | str, "alpha": int | float | str, "gamma": int | float, "options": dict, "settings": dict}
 _OPTIONS |= {"seconds": int | float, "sweep": dict | list, "command": list, "check": str, "coverage": bool}
-_OPTIONS |= {"threads": int, "paper_updates": int}
+_OPTIONS |= {"threads": int, "paper_updates": int, "budget": int | float}
 
 
 @dataclass(frozen=True)

@@ -277,7 +277,8 @@ def some_rows(data: Transitions, rows: Array) -> Transitions:
 
 def joined(parts: Sequence[Transitions]) -> Transitions:
     """The datasets one after another, under the first's spaces."""
-    columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
+    names = [*COLUMNS, *(name for name in (MASK, "costs") if all(getattr(part, name) is not None for part in parts))]
+    columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     offsets = np.cumsum([0, *(part.episodes for part in parts[:-1])])
     columns["episode_ids"] += np.repeat(offsets, [len(part) for part in parts])
     return Transitions(**columns, _spaces=(parts[0].observation_space, parts[0].action_space))

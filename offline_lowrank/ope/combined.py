@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from offline_lowrank.arrays import Array, blocks
+from offline_lowrank.data.horizon import discounted_steps
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.ope.assessment import Value
 from offline_lowrank.ope.doubly_robust import doubly_robust
 from offline_lowrank.ope.ensemble import by_ensemble, ensemble_residuals
+from offline_lowrank.ope.fitted_q.features import MANY_ACTIONS
 from offline_lowrank.ope.importance_sampling import importance_weights
 from offline_lowrank.ope.least_squares import residuals, weighted_least_squares
 from offline_lowrank.ope.logs import Logs, Target
@@ -20,7 +23,7 @@ from offline_lowrank.unknown import Unknown
 _WIDER = 1.25  # what doubly robust may cost in width, for assuming less
 _DISAGREEMENT = 2.5  # standard errors
 _MOST_UNSUPPORTED = 0.25
-_MANY_ACTIONS, _LEAST_OWN_ROWS = 32, 10
+_LEAST_OWN_ROWS = 10
 _FEW_OWN_ROWS = "The log too seldom takes the policy's own actions to check the estimate on them."
 _EXTRAPOLATED = "The policy is not covered, so the data does not bound its estimate's error."
 _DOUBTS = {
@@ -42,7 +45,7 @@ def combined(target: Target, unsupported: float) -> Value:
         found = [
             _bounded(weighted_least_squares(target, gamma), target, gamma, unsupported) for gamma in (1.0, logs.gamma)
         ]
-        if logs.data.action_space.count > _MANY_ACTIONS:
+        if logs.data.action_space.count > MANY_ACTIONS:
             found = _checked_on_own_actions(found, target)
         if _prefers_doubly_robust(target, found[0], saw_more):
             name, found = "doubly_robust", [target.once(doubly_robust, gamma) for gamma in (1.0, logs.gamma)]
@@ -77,21 +80,31 @@ def _bounded(value: Paired | Unknown, target: Target, gamma: float, unsupported:
 
 
 def _checked_on_own_actions(found: list[Paired | Unknown], target: Target) -> list[Paired | Unknown]:
-    """The estimates, widened by Q's mean error on the rows where the log did what the policy would.
+    """The estimates, corrected by Q's mean error on the rows where the log did what the policy would.
 
     Over many actions Q has few features for each, so it can miss which states an action suits.
     """
     if not (errors := target.once(residuals)):
         return found
-    data, space = target.data, target.data.action_space
-    chances = action_probabilities(target.policy, data.observations[errors.rows], space, 1)[0]
-    own = chances[np.arange(len(chances)), space.index(data.actions[errors.rows])] * (errors.weights != 0)
+    data, logs, space = target.data, target.logs, target.data.action_space
+
+    def agreement(rows: Array) -> Array:
+        chances = action_probabilities(target.policy, data.observations[rows], space, 1)[0]
+        return chances[np.arange(len(rows)), space.index(data.actions[rows])]
+
+    own = np.concatenate([agreement(errors.rows[part]) for part in blocks(len(errors.rows), 2048)])
+    own = own * (errors.weights != 0)
     if own.sum() ** 2 <= _LEAST_OWN_ROWS * (own @ own):
         return [each and replace(each, why_no_interval=_FEW_OWN_ROWS) for each in found]
     missed, own = errors.values * errors.weights.sum(), own / own.sum()
     bias = float(own @ missed)
     variance = float(np.square(own * (missed - bias)).sum())
-    return [each and each.widened(variance, below=max(-bias, 0), above=max(bias, 0)) for each in found]
+    # Those rows are a sample of the policy's steps only roughly, so the interval still holds the uncorrected estimate.
+    shifts = bias * np.array([1, discounted_steps(logs.gamma, logs.horizon) / logs.horizon])
+    return [
+        each and replace(each, mean=each.mean + shift).widened(variance, below=max(shift, 0), above=max(-shift, 0))
+        for each, shift in zip(found, shifts.tolist(), strict=True)
+    ]
 
 
 def _allowing_for_copies(value: Paired | Unknown, logs: Logs, gamma: float) -> Paired | Unknown:

@@ -43,13 +43,14 @@ def by_ensemble(target: Target, gamma: float) -> Paired | Unknown:
         return Unknown("The held-out episodes have no known successors, so nothing checks the simulator.")
     rolled, (error, logged_steps) = target.once(_rollouts), _typical_error(found, logs)
     error *= max(rolled.discounted(gamma).sum(axis=0).mean() / logged_steps, 1)
-    return value_of(rolled, logs.data, gamma, logs.horizon).widened(error**2)
+    return value_of(rolled, logs.data, gamma, logs.horizon, logs.once(_episodes)).widened(error**2)
 
 
-def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) -> Paired:
+def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int, episodes: Array) -> Paired:
     """With the models' spread. A step that is no longer trusted earns halfway to a low reward, and adds to the error.
 
-    The steps that an untrusted termination cuts off earn nothing, and add to the error too.
+    The steps that an untrusted termination cuts off earn nothing, and add to the error too. The rollouts start as
+    the logged `episodes` do.
     """
     weights, doubts = rolled.discounted(gamma), -np.expm1(-rolled.distrust.cumsum(axis=0))
     lost, left = weights * doubts, discounted_steps(gamma, horizon) - discounted_steps(gamma, np.arange(1, len(doubts)))
@@ -61,7 +62,9 @@ def value_of(rolled: Rollouts, data: Transitions, gamma: float, horizon: int) ->
     at_stake = lost_steps * (high - low) / 2 + (lost * (rolled.rewards - high).clip(min=0)).sum(axis=0).mean()
     variance = returns.mean(axis=1).var(ddof=1) + by_start.var() / min(len(by_start), data.episodes)
     why = _LOST if lost_steps > _MOST_LOST * (weights.sum(axis=0).mean() + cut_off) else None
-    return Paired(float(returns.mean()), float(variance + at_stake**2), why_no_interval=why)
+    influence = np.bincount(episodes, by_start - by_start.mean(), data.episodes) / len(by_start)
+    total = float(variance + at_stake**2)
+    return Paired(float(returns.mean()), total, why_no_interval=why, log=data, influence=influence)
 
 
 def ensemble_residuals(target: Target) -> Residuals:
@@ -85,6 +88,12 @@ def _typical_error(found: HeldOut, logs: Logs) -> tuple[float, float]:
     return found.own_share * float(np.median(sizes)), float(discounts.sum() / len(sizes))
 
 
+def _episodes(logs: Logs) -> Array:
+    """For each rollout in a model, the episode that it starts as."""
+    count = int(np.clip(_STEPS // min(logs.horizon, MOST_ROLLED_STEPS), *_ROLLOUTS))
+    return np.resize(np.random.default_rng(logs.context.seed).permutation(logs.data.episodes), count)
+
+
 def _rollouts(target: Target) -> Rollouts:
     """From the same logged starts, in two models for each pair of members."""
     parts = [_in_pair(target, pair) for pair in range(2)]
@@ -102,8 +111,8 @@ def _in_pair(target: Target, pair: int) -> Array:
     logs, model, found = target.logs, target.logs.once(simulator), target.logs.once(held_out)
     assert found
     rng, length = np.random.default_rng([logs.context.seed, 3]), min(logs.horizon, MOST_ROLLED_STEPS)
-    count = int(np.clip(_STEPS // length, *_ROLLOUTS))
-    starts = model.outcomes.batches.states(np.tile(np.resize(rng.permutation(logs.data.episode_starts()), count), 2))
+    count = len(episodes := logs.once(_episodes))
+    starts = model.outcomes.batches.states(np.tile(logs.data.episode_starts()[episodes], 2))
     sizes = np.repeat([np.sqrt(1 - found.own_share**2), 1], count)
     alive, steps = np.ones(len(starts)), list[tuple[Array, ...]]()
 

@@ -8,7 +8,7 @@ import numpy as np
 from offline_lowrank.arrays import Array, blocks
 from offline_lowrank.data.horizon import discounted_steps, steps_until
 from offline_lowrank.models.tabular import is_finite
-from offline_lowrank.ope.fitted_q.features import Basis
+from offline_lowrank.ope.fitted_q.features import MANY_ACTIONS, Basis
 from offline_lowrank.ope.fitted_q.linear import LinearBackups, Stage, stages
 from offline_lowrank.ope.fitted_q.protocol import Backups, Solution
 from offline_lowrank.ope.fitted_q.table import MOST_VALUES, Counts, TableBackups
@@ -93,7 +93,7 @@ def values_at(target: Target, fitted: Backups, rows: Array, gamma: float) -> Arr
     for block in blocks(len(rows)):
         some, (taken, values) = rows[block], found[:, block]
         taken += q(some, data.actions[some])
-        if not space.count:
+        if not 0 < space.count <= MANY_ACTIONS:
             values += q(some, act(target.policy, data.observations[some], space))
             continue
         for index in np.flatnonzero((chances := target.probabilities[some]).any(axis=0)):

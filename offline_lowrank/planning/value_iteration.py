@@ -7,7 +7,7 @@ import numpy as np
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
-from offline_lowrank.data.allowed_actions import state_masks
+from offline_lowrank.data.allowed_actions import usable_mask
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.finite import FiniteModel
 from offline_lowrank.planning.penalty import Penalty, elliptical_width
@@ -93,8 +93,9 @@ class ValueIteration(Planner[FiniteModel]):
         pairs, counts, costs = model.pairs, model.pairs.table(), penalty_costs(model, penalty, gamma)
         if penalty.relative and not penalty.optimistic:
             costs = np.maximum(costs - np.average(costs, weights=counts), 0)
-        if masks := state_masks(data):
-            costs[~masks(pairs.states)] = _BARRED * penalty.scale.range
+        if (mask := usable_mask(data)) is not None:  # a state allows what any of its rows does
+            np.logical_or.at(allowed := np.zeros(costs.shape, bool), pairs.index(data.observations), mask)
+            costs[~allowed & allowed.any(axis=1, keepdims=True)] = _BARRED * penalty.scale.range
         # No state is worth less than the lowest return, so terminating is never a way out of the penalty.
         can_terminate = pairs.outcomes[:, [-1]].nnz > 0
         scores = action_values(model, costs, gamma, penalty.scale.lowest if can_terminate else -np.inf)

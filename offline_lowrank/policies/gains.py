@@ -10,25 +10,28 @@ from offline_lowrank.spaces.protocol import Space
 
 WIDEST = 512
 _MOST_FLAGS = 32
+_CLEAR = 3  # standard errors, which leave out the errors of V and of the features
 
 
 @dataclass(frozen=True, eq=False)
 class Gains:
-    """The logging policy's advantage A(s, a), which is linear in the `features` max(0, x `directions` − `offsets`).
+    """The logging policy's advantage A(s, a), which is linear in the `features`.
 
-    For finite actions, `weights` has a column for each. For others it has one for each of the `terms` in the action's
-    distance from the `usual` one, whose logged mean square is `spread`.
+    `weights` is (1 + draws, features, columns): the estimate, and then draws of its error. For finite actions it has a
+    column for each. For others it has one for each of the `terms` in the action's distance from the `usual` one, whose
+    logged mean square is `spread`.
     """
 
     directions: Array
     offsets: Array
+    ceilings: Array
     weights: Array
     usual: Array
     spread: Array
 
     def features(self, values: Array) -> Array:
-        """(rows, features), from `feature_values` with any masks."""
-        return np.maximum(values @ self.directions - self.offsets, 0)
+        """Ramps from 0 up to the `ceilings`: (rows, features), from `feature_values` with any masks."""
+        return (values @ self.directions - self.offsets).clip(0, self.ceilings)
 
     def terms(self, features: Array, vectors: Array) -> Array:
         """The standardised distances and their squares, all of which average 0 in the log: (rows, 2 · width)."""
@@ -37,14 +40,23 @@ class Gains:
 
     def of_each_action(self, values: Array) -> Array:
         """(rows, finite actions)."""
-        return self.features(values) @ self.weights
+        return self.features(values) @ self.weights[0]
 
-    def of(self, values: Array, actions: Array, space: Space) -> Array:
-        """Of a flat batch of actions: (rows,)."""
-        if (listed := finite_actions(space)) is not None:
-            return self.of_each_action(values)[np.arange(len(values)), places(actions, listed, space)]
-        features = self.features(values)
-        return (features @ self.weights * self.terms(features, space.vectors(actions))).sum(axis=1)
+    def of(self, values: Array, actions: Array, space: Space) -> tuple[Array, Array]:
+        """Of a flat batch of actions, with the standard errors."""
+        features, found = self.features(values), np.zeros((len(values), len(self.weights)))
+        if (listed := finite_actions(space)) is None:
+            for column, term in enumerate(self.terms(features, space.vectors(actions)).T):
+                found += term[:, None] * (features @ self.weights[..., column].T)
+        else:
+            for column in np.unique(taken := places(actions, listed, space)):
+                found[taken == column] = features[taken == column] @ self.weights[..., column].T
+        return found[:, 0], np.sqrt(np.square(found[:, 1:]).mean(axis=1))
+
+
+def is_unclear(gains: Array, errors: Array) -> Array:
+    """A plan is evidence for the action that it chose, so a loss is believed only where the log shows it clearly."""
+    return (gains < 0) & (gains > -_CLEAR * errors)
 
 
 def feature_values(observations: Array, schema: Schema, mask: Array | None = None) -> Array:

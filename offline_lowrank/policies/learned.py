@@ -192,8 +192,11 @@ class Mixture(Policy):
     def reset(self) -> None:
         self._member = self._members[self._rng.integers(len(self._members))]
 
-    def __call__(self, observations: Any) -> Array:
-        return self._member(observations)
+    def __call__(self, observations: Any, action_mask: Any = None) -> Array:
+        return self._member.within(action_mask)(observations)
+
+    def within(self, action_mask: Array | None) -> Policy:
+        return self if action_mask is None else self._member.within(action_mask)
 
     def adapted(self, data: Transitions) -> Policy:
         self._member.adapted(data)

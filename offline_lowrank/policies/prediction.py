@@ -23,7 +23,7 @@ from offline_lowrank.data.sources.tables.order import episode_numbers, in_order
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.exploring import explored
-from offline_lowrank.policies.gains import feature_values, finite_actions, places
+from offline_lowrank.policies.gains import feature_values, finite_actions, is_unclear, places
 from offline_lowrank.policies.inputs import flat_batch
 from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import Policy
@@ -31,6 +31,12 @@ from offline_lowrank.policies.table_use import TableUse
 from offline_lowrank.spaces.protocol import Space
 
 SUPPORTED, GAIN, RUNNER_UP, PROPENSITY = "supported", "expected_gain", "runner_up", "propensity"
+ERROR, REASON = f"{GAIN}_error", f"{GAIN}_reason"
+_NO_GAIN = (
+    "The row cannot be read.",
+    "The log has too few similar rows with this action.",
+    "The log cannot tell whether this action gains or loses here.",
+)
 
 
 class Recommender(Protocol):
@@ -125,7 +131,10 @@ def _answers(
     if table.gains is None:
         return result
     values = feature_values(observations, table.schema, mask)
-    result[GAIN] = np.where(supported, table.gains.of(values, actions, space), np.nan)
+    gains, errors = table.gains.of(values, actions, space)
+    unknown = [~readable, ~supported, is_unclear(gains, errors)]
+    result[GAIN], result[ERROR] = np.where(np.any(unknown, axis=0), np.nan, [gains, errors])
+    result[REASON] = pd.Series(np.select(unknown, _NO_GAIN, "")).replace("", np.nan)
     if (listed := finite_actions(space)) is not None:
         others = readable[:, None] & table.support.supported_actions(observations, listed, space)
         others &= True if mask is None else mask
@@ -137,7 +146,7 @@ def _answers(
 
 def _further_columns(table: TableUse, space: Space, explore: float | None) -> list[str]:
     """Those after the action's. A policy keeps no gains from a log that would mislead them."""
-    explaining = [GAIN, *(_runner_up_names(table.schema) if finite_actions(space) is not None else ())]
+    explaining = [GAIN, ERROR, REASON, *(_runner_up_names(table.schema) if finite_actions(space) is not None else ())]
     return [SUPPORTED, *(explaining if table.gains else ()), *[PROPENSITY] * (explore is not None)]
 
 

@@ -18,7 +18,7 @@ from offline_lowrank.policies.preprocessing import Preprocessor, saved_preproces
 from offline_lowrank.policies.protocol import MaskedPolicy, Policy
 from offline_lowrank.policies.relu import ReluPolicy
 from offline_lowrank.policies.route_following import FollowingPolicy
-from offline_lowrank.policies.rules import RulesPolicy
+from offline_lowrank.policies.rules import BarredPolicy, RulesPolicy
 from offline_lowrank.policies.tabu import LENGTH, onnx_tabu_choices, tabu_choices
 from offline_lowrank.spaces.discrete import Discrete
 from offline_lowrank.spaces.factored import within
@@ -26,7 +26,7 @@ from offline_lowrank.spaces.protocol import ONNX_FLOAT, OnnxGraph, Space
 from offline_lowrank.spaces.stacked import stacked
 
 KINDS: dict[str, type[LearnedPolicy]] = {
-    each.kind: each for each in (TablePolicy, NetworkPolicy, FollowingPolicy, ReluPolicy, RulesPolicy)
+    each.kind: each for each in (TablePolicy, NetworkPolicy, FollowingPolicy, ReluPolicy, RulesPolicy, BarredPolicy)
 }
 """Those that are saved as their tensors alone."""
 

@@ -1,4 +1,6 @@
-"""A policy that is a few readable rules."""
+"""Policies whose outputs depend on the region that a row is in: readable rules, and a network with barred actions."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -21,20 +23,46 @@ class RulesPolicy(NetworkPolicy):
         tensors = self.tensors
         values = observations[:, None] if self._is_one_number else self.inputs(observations)
         values = values[:, : len(tensors["slopes"])].astype(np.float32)
-        inside = (values[:, None] > tensors["above"]) & (values[:, None] <= tensors["up_to"])
-        return tensors["bases"][inside.all(axis=2).argmax(axis=1)] + values @ tensors["slopes"]
+        return region_bases(values, tensors) + values @ tensors["slopes"]
 
     def onnx_outputs(self, graph: OnnxGraph, observations: str) -> str:
-        tensors, second = self.tensors, np.array([1])
+        tensors = self.tensors
         if self._is_one_number:
-            values = graph("Cast", graph("Unsqueeze", observations, second), to=ONNX_FLOAT)
+            values = graph("Cast", graph("Unsqueeze", observations, np.array([1])), to=ONNX_FLOAT)
         else:
             values = graph("Gather", self.onnx_inputs(graph, observations), np.arange(len(tensors["slopes"])), axis=1)
-        each = graph("Unsqueeze", values, second)
-        inside = graph("And", graph("Greater", each, tensors["above"]), graph("LessOrEqual", each, tensors["up_to"]))
-        regions = graph("ReduceMin", graph("Cast", inside, to=ONNX_FLOAT), axes=[2], keepdims=0)
-        return graph("Add", graph("MatMul", regions, tensors["bases"]), graph("MatMul", values, tensors["slopes"]))
+        return graph("Add", _onnx_bases(graph, values, tensors), graph("MatMul", values, tensors["slopes"]))
 
     @property
     def _is_one_number(self) -> bool:
         return bool(self.observation_space.count) and len(self.tensors["slopes"]) == 1
+
+
+class BarredPolicy(NetworkPolicy):
+    """A network whose scores are lowered by the `bases` of every region of its inputs that holds the row."""
+
+    kind = "barred"
+    format_version = 3
+
+    def outputs(self, observations: Array) -> Array:
+        return super().outputs(observations) + region_bases(self.inputs(observations), self.tensors)
+
+    def onnx_outputs(self, graph: OnnxGraph, observations: str) -> str:
+        bases = _onnx_bases(graph, self.onnx_inputs(graph, observations), self.tensors)
+        return graph("Add", super().onnx_outputs(graph, observations), bases)
+
+
+def region_bases(values: Array, tensors: Mapping[str, Array]) -> Array:
+    """Summed over the regions that hold each row."""
+    total = np.zeros((len(values), tensors["bases"].shape[1]), np.float32)
+    for above, up_to, base in zip(tensors["above"], tensors["up_to"], tensors["bases"], strict=True):
+        inside = ((values > above) & (values <= up_to)).all(axis=1)
+        total[np.ix_(inside, base != 0)] += base[base != 0]
+    return total
+
+
+def _onnx_bases(graph: OnnxGraph, values: str, tensors: Mapping[str, Array]) -> str:
+    each = graph("Unsqueeze", values, np.array([1]))
+    inside = graph("And", graph("Greater", each, tensors["above"]), graph("LessOrEqual", each, tensors["up_to"]))
+    regions = graph("ReduceMin", graph("Cast", inside, to=ONNX_FLOAT), axes=[2], keepdims=0)
+    return graph("MatMul", regions, tensors["bases"])

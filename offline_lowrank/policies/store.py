@@ -82,15 +82,18 @@ def _read(folder: Path, manifest: dict[str, Any], seed: int) -> LearnedPolicy | 
         spaces = parse_space(manifest["observation_space"]), parse_space(manifest["action_space"])
         tensors = safetensors.numpy.load(weights)
         table = parse_table_use(manifest["table"], tensors) if "table" in manifest else None
-        if manifest["kind"] == PreprocessedPolicy.kind:
-            return replace(saved_preprocessed(spaces, tensors, names, manifest), table=table)
-        kind = KINDS[manifest["kind"]]
+
+        def policy(tensors: dict[str, Array]) -> LearnedPolicy:
+            if manifest["kind"] == PreprocessedPolicy.kind:
+                return saved_preprocessed(spaces, tensors, names, manifest)
+            return KINDS[manifest["kind"]](*spaces, tensors, names)
+
         if "members" not in manifest:
-            return kind(*spaces, tensors, names, table=table)
+            return replace(policy(tensors), table=table)
         members: dict[int, dict[str, Array]] = {}
         for key, values in tensors.items():
             index, name = key.split("/")
             members.setdefault(int(index), {})[name] = values
-        return Mixture([kind(*spaces, members[index], names) for index in range(manifest["members"])], seed)
+        return Mixture([policy(members[index]) for index in range(manifest["members"])], seed)
     except (AttributeError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder / MANIFEST} has a missing or malformed field: {error}.") from error

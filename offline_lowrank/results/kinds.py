@@ -119,6 +119,7 @@ class ScoreFields(InSuite, OnDataset, Learned, Header):
 
     kind: Literal["score"] = "score"
     fit_seconds: float
+    budget: CostBudget | None = None
 
 
 class EvaluationFields(Assessed, Header):

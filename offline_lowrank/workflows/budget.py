@@ -13,6 +13,7 @@ import numpy as np
 from offline_lowrank.algorithms.protocol import Config, Fit
 from offline_lowrank.context import Reporter
 from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.models.kernel import kernel_features
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.held_out import with_best_estimator
 from offline_lowrank.ope.logs import Logs, Target, of_costs
@@ -42,7 +43,9 @@ def within_budget(
     """
     budget, recorder = config.budget, ValueRecorder(task)
     assert data.costs is not None and budget is not None
-    quick, logs = config.learner.is_quick(data, config), Logs(data, None, task.gamma, task.horizon.steps, config)
+    # No φ̂ is fitted yet, and without some such features least squares would miss how the columns interact.
+    features = None if data.observation_space.count else kernel_features(data, np.random.default_rng(0))
+    quick, logs = config.learner.is_quick(data, config), Logs(data, features, task.gamma, task.horizon.steps, config)
     outcomes = [each if quick else with_best_estimator(each) for each in (logs, of_costs(logs))]
     unit = (data.rewards.std() or np.abs(data.rewards).mean() or 1) / (
         data.costs.std() or np.abs(data.costs).mean() or 1

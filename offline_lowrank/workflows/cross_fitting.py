@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
-from offline_lowrank.algorithms.protocol import Config, Fit
+from offline_lowrank.algorithms.protocol import Config
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.split import MIN_EPISODES
 from offline_lowrank.models.protocol import Model
@@ -21,7 +22,8 @@ from offline_lowrank.policies.protocol import Policy
 from offline_lowrank.statistics import Estimate
 from offline_lowrank.unknown import Unknown
 from offline_lowrank.workflows.assessor import Assessor
-from offline_lowrank.workflows.budget import within_budget
+
+Derive: TypeAlias = Callable[[Policy], Policy]
 
 # Each half's luck steers the policy that the other half judges. Where no action matters, that correlates their errors.
 _CORRELATION = 2 / math.pi
@@ -48,40 +50,41 @@ class CrossFit:
     why_no_interval: str | None
     budgeted: bool
 
-    def cost(
-        self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None = None
-    ) -> Estimate | Unknown | None:
-        """Of an episode, as `value` finds a return, if the data has costs.
-
-        Under a budget a refit may settle on another plan. So the estimate is the saved policy's, and refits widen it.
-        """
+    def cost(self, saved: Policy, unsupported: float, derive: Derive | None = None) -> Estimate | Unknown | None:
+        """Of an episode, as `value` finds a return, if the data has costs."""
         if self.whole.data.costs is None:
             return None
         halves = tuple(replace(half, logs=half.logs.once(of_costs)) for half in self.halves)
         costs = replace(self, whole=self.whole.once(of_costs), halves=halves)
-        others, own = ([each.undiscounted for each in side] for side in costs._of_halves(saved, unsupported, derive))
-        return costs._pooled(own, others, 1.0) if self.budgeted else costs._pooled(others, own, 1.0)
+        sides = costs._of_halves(saved, unsupported, derive, combined)
+        return costs._pooled([[each.undiscounted for each in side] for side in sides], 1.0, better=-1)
 
-    def value(self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None = None) -> Value:
+    def value(self, saved: Policy, unsupported: float, derive: Derive | None = None) -> Value:
         """Of the `saved` policy on states. If that was made from the learned one, `derive` does the same to a refit."""
-        others, own = self._of_halves(saved, unsupported, derive)
-        plain = self._pooled([each.undiscounted for each in others], [each.undiscounted for each in own], 1.0)
-        rate = self.whole.gamma
-        discounted = self._pooled([each.discounted for each in others], [each.discounted for each in own], rate)
+        sides = self._of_halves(saved, unsupported, derive, with_residuals)
+        plain = self._pooled([[each.undiscounted for each in side] for side in sides], 1.0)
+        discounted = self._pooled([[each.discounted for each in side] for side in sides], self.whole.gamma)
         # Of two estimators, least squares assumes more, and sorts last.
-        estimator = max(str(each.estimator) for each in others)
-        return Value("estimated", plain, discounted, estimator=estimator, residuals=self._joined(others))
+        estimator = max(str(each.estimator) for each in sides[0])
+        return Value("estimated", plain, discounted, estimator=estimator, residuals=self._joined(sides[0]))
 
     def _of_halves(
-        self, saved: Policy, unsupported: float, derive: Callable[[Policy], Policy] | None
-    ) -> tuple[list[Value], list[Value]]:
-        """On each half, the values of the other rows' refit, and those of the saved policy."""
-        name, others, own = "the learned policy", list[Value](), list[Value]()
-        for half in self.halves:
-            refit = derive(half.policy) if derive else half.policy
-            others.append(with_residuals(Target(name, refit, half.logs), unsupported))
-            own.append(combined(Target(name, saved, half.logs), unsupported))
-        return others, own
+        self, saved: Policy, unsupported: float, derive: Derive | None, first: Callable[[Target, float], Value]
+    ) -> list[list[Value]]:
+        """On each half, the values of the policy that the estimate is of, by `first`, and then of those that check it.
+
+        That is the other rows' refit. At a budget's price two plans are about equally good, so a refit may take the
+        wrong one. There it is the saved policy, and the last values are those of each refit on its own rows.
+        """
+        refits, own = [derive(half.policy) if derive else half.policy for half in self.halves], [saved] * 2
+        sides = [own, refits, refits[::-1]][: 1 + len(self.halves)] if self.budgeted else [refits, own]
+        return [
+            [
+                (first if side is sides[0] else combined)(Target("the learned policy", policy, half.logs), unsupported)
+                for policy, half in zip(side, self.halves, strict=False)
+            ]
+            for side in sides
+        ]
 
     def _joined(self, values: list[Value]) -> Residuals | None:
         if len(parts := [each.residuals for each in values if each.residuals]) < len(values):
@@ -94,23 +97,28 @@ class CrossFit:
             sum(own.variance for own in parts) / len(parts),
         )
 
-    def _pooled(
-        self, others: list[Estimate | Unknown], own: list[Estimate | Unknown], gamma: float
-    ) -> Paired | Unknown:
-        """The saved policy's estimates on its `own` rows are no evidence for it, so they only widen the interval."""
-        if unknown := [each for each in others + own if isinstance(each, Unknown)]:
+    def _pooled(self, sides: list[list[Estimate | Unknown]], gamma: float, better: int = 1) -> Paired | Unknown:
+        """The first side's estimate, with an interval that also holds the second's.
+
+        With a third, the first is the saved policy's, less the optimism of the refits on their own rows (Efron 1983).
+        That never moves it in the direction that is `better`.
+        """
+        if unknown := [each for side in sides for each in side if isinstance(each, Unknown)]:
             return unknown[0]
         data = self.whole.data
         episodes = [np.unique(data.episode_ids[half.rows]) for half in self.halves]
-        parts = [[as_paired(each) for each in side if isinstance(each, Estimate)] for side in (others, own)]
-        value, saved = (pooled(side, episodes, data, data.episodes) for side in parts)
+        parts = [[as_paired(each) for each in side if isinstance(each, Estimate)] for side in sides]
+        value, other, *fitted = (pooled(side, episodes, data, data.episodes) for side in parts)
+        if fitted:
+            optimism = max(better * (fitted[0].mean - other.mean), 0)
+            value, other = replace(value, mean=value.mean - better * optimism), value
         if len(self.halves) > 1:
             logged = [half.logs.returns(gamma) for half in self.halves]
             gains = [part - mean if mean else part for part, mean in zip(parts[0], logged, strict=True)]
             value = value.widened(_CORRELATION / 2 * math.sqrt(math.prod(gain.variance or 0 for gain in gains)))
-        below = (value.mean - value.below) - (saved.mean - saved.below)
-        above = (saved.mean + saved.above) - (value.mean + value.above)
-        why = self.why_no_interval or value.why_no_interval or saved.why_no_interval
+        below = (value.mean - value.below) - (other.mean - other.below)
+        above = (other.mean + other.above) - (value.mean + value.above)
+        why = self.why_no_interval or value.why_no_interval or other.why_no_interval
         return replace(value, why_no_interval=why).widened(below=max(below, 0), above=max(above, 0))
 
 
@@ -138,19 +146,13 @@ def cross_fitted(assessor: Assessor, config: Config) -> CrossFit | Unknown:
 
 
 def _refitted(rows: Array, assessor: Assessor, config: Config) -> tuple[Policy, Model | None]:
-    """A policy on the models' states, and any model behind it. A quick learner finds its own price for a budget."""
+    """A policy on the models' states, and any model behind it. Under a budget it pays the saved policy's price."""
     states, learner, config = assessor.preprocessed, config.learner, replace(config, budget_share=_REFIT_SHARE)
     data = some_episodes(states.data if learner.takes_states else states.logged, rows)
-
-    def fit_at(config: Config) -> Fit:
-        return learner.fit(config.priced(data), assessor.task.gamma, config)
-
-    def on_states(policy: Policy) -> Policy:
-        if not learner.takes_states:
-            return assessor.on_states(policy.adapted(states.logged))
-        assert isinstance(policy, LearnedPolicy)
-        return assessor.on_states(preprocessed(policy, states.preprocessor))
-
-    searched = config.budget is not None and learner.is_quick(data, config)
-    fit = within_budget(fit_at, on_states, data, assessor.task, config)[0] if searched else fit_at(config)
-    return on_states(fit.policy), fit.representation.selection.model if fit.representation else None
+    fit = learner.fit(config.priced(data), assessor.task.gamma, config)
+    if learner.takes_states:
+        assert isinstance(fit.policy, LearnedPolicy)
+        policy: Policy = preprocessed(fit.policy, states.preprocessor)
+    else:
+        policy = fit.policy.adapted(states.logged)
+    return assessor.on_states(policy), fit.representation.selection.model if fit.representation else None

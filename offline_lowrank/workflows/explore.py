@@ -71,7 +71,7 @@ def explore(
         mean_return_interval=value.interval(),
         mixture_return=mixture.mean,
         mixture_return_interval=mixture.interval() if episodes > 1 else None,
-        value_source="exact" if simulator.exact else "rollout",
+        value_source="exact" if simulator.exact and not members[-1].takes_mask else "rollout",
         normalized_score=references.score(value.mean) if references else Unknown(origin.why_no_references),
         references=references,
         curve=tuple(curve),
@@ -84,7 +84,7 @@ def explore(
 
 
 def _value(policy: LearnedPolicy, simulator: Simulator, episodes: int, seed: int) -> Estimate:
-    if (mdp := simulator.exact) is None:
+    if (mdp := simulator.exact) is None or policy.takes_mask:  # only the environment knows each state's mask
         return sample_mean(roll_out(policy, simulator, episodes, seed).returns())
     return Estimate(
         mdp.value(action_probabilities(policy, np.arange(len(mdp.start)), simulator.action_space, 1)[0]), 0.0

@@ -15,6 +15,10 @@ _CROSS_FITTED = (
     "The learner was fitted again to half of the episodes and judged on the other half. The saved policy is fitted to "
     "them all, so the interval is widened for it."
 )
+_LESS_OPTIMISM = (
+    "The rows that the policy was fitted to flatter it. So the learner was fitted again to half of the episodes, and "
+    "the estimate and its interval allow for how that refit did on the other half."
+)
 _METHODS = {
     "doubly_robust": "The estimate is doubly robust, and rests on the logged probabilities of the actions.",
     "least_squares": "The estimate is by least squares, and takes the observations to hold all that matters next.",
@@ -26,9 +30,10 @@ _NO_RESIDUALS = Unknown("No logged rows stand for the policy's steps.")
 _CONFOUNDED = "It also takes it that nothing unrecorded swayed both the logged actions and what followed."
 
 
-def improvement_of_run(logging: Comparator, value: Value | None) -> Improvement:
+def improvement_of_run(logging: Comparator, value: Value | None, budgeted: bool) -> Improvement:
     """Of the learned policy's `value`, from the `logging` policy's suboptimality."""
-    method = f"{_CROSS_FITTED} {_method(value.estimator)}" if value and value.estimator else None
+    refits = _LESS_OPTIMISM if budgeted else _CROSS_FITTED
+    method = f"{refits} {_method(value.estimator)}" if value and value.estimator else None
     return _with_next_steps(improvement_over(logging, logging.mean_return or 0, method), value)
 
 

@@ -76,7 +76,7 @@ def learn_and_assess(task: Task, config: Config) -> Outcome:
         **fields_of(
             shared,
             own,
-            improvement_of_run(comparators[0], ours.value),
+            improvement_of_run(comparators[0], ours.value, bool(budget)),
             fit_seconds=seconds,
             coverage=RunCoverage(**fields_of(shared.coverage, learned_policy=coverage)),
         ),

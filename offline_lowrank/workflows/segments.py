@@ -58,7 +58,7 @@ def _by_episode(ours: Estimate | Unknown, today: Estimate | Unknown) -> Paired |
     by_episode = isinstance(ours, Paired) and ours.influence is not None and ours.influence.any()
     if by_episode and isinstance(gain, Paired) and gain.influence is not None:
         return gain
-    return Unknown("Only an estimate by least squares or importance weights can be split among the episodes.")
+    return Unknown("Only an estimate from the log can be split among its episodes.")
 
 
 def _within(gain: Paired, own: Array) -> Paired:

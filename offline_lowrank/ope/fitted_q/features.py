@@ -3,12 +3,14 @@
 from functools import reduce
 
 import numpy as np
-from scipy.interpolate import BSpline
 
 from offline_lowrank.arrays import Array, at_most, blocks, standardisation
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.models.protocol import Model
 from offline_lowrank.policies.protocol import Policy, act, action_probabilities
+
+MANY_ACTIONS = 32
+"""Beyond this count, a mean over actions is taken from draws, and Q has few features for each action."""
 
 _SAMPLE_ROWS = 10_000
 _COLUMNS = 32  # beyond which a state is reduced to its principal components
@@ -17,7 +19,7 @@ _KNOTS = (0.15, 0.3, 0.5, 0.7, 0.85)
 _CROSSED = 300  # the most products of the state's features with the action's
 _LEARNED = 128
 _CONSTANT = 100.0  # so large that the ridge leaves it free
-_ACTION_DRAWS, _CONTINUOUS_DRAWS = 16, 4
+_ACTION_DRAWS, _SAMPLED_ACTIONS = 16, 4
 _PAST_STEPS = 8
 # The sizes of the kinds of feature, against a standardised column. The ridge shrinks the smaller ones more.
 _CURVE_SIZE, _LEARNED_SIZE, _CROSSED_SIZE, _PAST_SIZE = 1.0, 3.0, 0.5, 0.25
@@ -48,11 +50,8 @@ class Basis:
     def expected(self, policy: Policy, data: Transitions, rows: Array, successors: bool) -> Array:
         """The mean over the policy's actions, at these rows' observations or at their successors."""
         space, observations = data.action_space, (data.next_observations if successors else data.observations)[rows]
-        if space.count:
+        if 0 < space.count <= MANY_ACTIONS:
             chances = action_probabilities(policy, observations, space, _ACTION_DRAWS)[0]
-            if space.count > 2 * _ACTION_DRAWS:  # a sample of so many actions serves as well, and is far quicker
-                chances = chances / chances.sum(axis=1, keepdims=True, dtype=float)
-                chances = np.random.default_rng(0).multinomial(_ACTION_DRAWS, chances) / _ACTION_DRAWS
             mean: Array = np.zeros((len(rows), self.of_pairs(observations[:1], data.actions[:1]).shape[1]), np.float32)
             for index in np.flatnonzero(chances.any(axis=0)):
                 own = np.flatnonzero(chances[:, index])
@@ -60,13 +59,15 @@ class Basis:
                     observations[own], space.at(np.full(len(own), index))
                 )
         else:
-            draws = [act(policy, observations, space) for _ in range(_CONTINUOUS_DRAWS)]
+            draws = [act(policy, observations, space) for _ in range(_SAMPLED_ACTIONS)]
             draws = draws[:1] if np.array_equal(draws[0], draws[1]) else draws
             mean = reduce(np.add, (self.of_pairs(observations, space.clipped(each)) for each in draws)) / len(draws)
         return np.hstack([mean, self._past(data, rows, 0 if successors else 1)])
 
     def _past(self, data: Transitions, rows: Array, lag: int) -> Array:
         """The sum of the episode's last few actions, from `lag` rows back. Their effects may not all be observed."""
+        if data.action_space.count > MANY_ACTIONS:  # each is too rare to show such an effect
+            return np.zeros((len(rows), 0), np.float32)
         total = np.zeros((len(rows), data.action_space.width), np.float32)
         for earlier in rows - np.arange(lag, lag + _PAST_STEPS)[:, None]:
             own = (earlier >= 0) & (data.episode_ids[earlier.clip(min=0)] == data.episode_ids[rows])
@@ -114,4 +115,5 @@ def _knots(column: Array) -> Array:
 
 def _tents(column: Array, knots: Array) -> Array:
     """Linear splines, each of which is 1 at its knot and falls to 0 at the next ones: (rows, knots)."""
-    return BSpline.design_matrix(column.clip(knots[0], knots[-1]), np.pad(knots, 1, "edge"), 1).toarray()
+    places = np.arange(len(knots))
+    return (1 - np.abs(np.interp(column, knots, places)[:, None] - places)).clip(min=0)
