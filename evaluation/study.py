@@ -49,7 +49,6 @@ STUDIES = {
         collecting.collection,
         small_logs.small_logs,
         improvement.given_policies,
-        improvement.learned_policies,
         decisions.hidden_confounding,
         decisions.long_horizons,
         controllers.controller_intervals,

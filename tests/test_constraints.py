@@ -261,6 +261,15 @@ def test_the_ridge_by_blocks_is_the_ridge_on_all_the_features():
         assert ridge.widths(states)[:, action] ** 2 == pytest.approx(np.diag(own @ inverse @ own.T))
 
 
+@pytest.mark.parametrize("ridge", [1, 16])
+def test_the_ridge_is_tuned_to_the_prior_that_the_actions_effects_were_drawn_from(ridge):
+    rng = np.random.default_rng(0)
+    states, actions = rng.normal(size=(4000, 5)), rng.integers(40, size=4000)
+    effects = rng.normal(0, ridge**-0.5, (40, 5))
+    (fit := ActionRidge(states, actions, 40)).tune((states * effects[actions]).sum(axis=1) + rng.normal(size=4000))
+    assert fit.ridge == ridge
+
+
 def test_the_kernel_takes_only_what_it_predicts_as_well_as_trees_and_latents_do():
     frame, config = jobs()[0].drop(columns="allowed"), configure()
     assert suits_kernel(ol.load(frame, columns=ROLES), config)

@@ -147,17 +147,6 @@ def judged_policies(case: Case, seed: int) -> Iterator[dict[str, Any]]:
         yield _judged(name, fields, case, case.policies[name])
 
 
-def learned_policies(options: Namespace, axes: Axes) -> Findings:
-    """The improvement that `run` estimates for its own policy: on 60 of the finite logs."""
-    rows = []
-    for labels, case in cases(options.seed):
-        if case.world in _WORKPLACES or labels["log"] % len(WORLDS) >= 6:
-            continue
-        result = offline_lowrank.run(case.data, seed=options.seed)
-        rows.append(labels | _judged("learned", result.summary, case, result.policy))
-    return summary(rows, axes), rows
-
-
 def _judged(name: str, fields: dict[str, Any], case: Case, policy: Any) -> dict[str, Any]:
     true, ends = case.value(policy) - case.value(None), fields["improvement_interval"]
     return {

@@ -15,7 +15,7 @@ from offline_lowrank.arrays import Array, at_most, blocks
 from offline_lowrank.data.allowed_actions import state_masks
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
-from offline_lowrank.models.action_ridge import RIDGE, ActionRidge
+from offline_lowrank.models.action_ridge import ActionRidge
 from offline_lowrank.models.kernel import kernel_features, single
 from offline_lowrank.planning.penalty import Penalty, ValueScale, theory_constants, value_scale
 from offline_lowrank.planning.unlogged import unlogged_regions
@@ -57,7 +57,7 @@ class KernelLCB(Learner):
         scale, values = value_scale(data.rewards, bool(data.terminals.any()), gamma), np.zeros(len(rows))
         support = config.alpha != 0 and config.penalty != "elliptical"
         alpha = _alpha(data, gamma, logged.shape[1], config)
-        penalty = Penalty(alpha, np.zeros(0), RIDGE, scale, support=support, relative=True)
+        penalty = Penalty(alpha, np.zeros(0), ridge.ridge, scale, support=support, relative=True)
         regions = _barring(network.inputs(data.observations[rows]), data, rows, scale, rng) if support else {}
         allowed = masks(data.next_observations[rows]) if (masks := state_masks(data)) else np.ones((len(rows), 1), bool)
         if regions:
@@ -68,7 +68,11 @@ class KernelLCB(Learner):
         )
         for done in range(sweeps := min(int(data.episode_lengths().max()), math.ceil(3 / (1 - gamma)))):
             targets = data.rewards[rows] + discounts * values
-            weights = ridge.weights(targets - (level := targets.mean()))
+            level = targets.mean()
+            if done == sweeps // 4:  # when the targets hold some of V's noise, and most backups are still to come
+                ridge.tune(targets - level)
+                widths, penalty = ridge.widths(logged[sample]), replace(penalty, ridge=ridge.ridge)
+            weights = ridge.weights(targets - level)
             if config.alpha == "auto" and config.penalty != "support":
                 # The best of several actions' errors is about √(2 ln |A|) standard errors.
                 noise = ridge.residuals(targets - level, weights).std()
