@@ -18,7 +18,8 @@ from minari.data_collector import EpisodeBuffer
 
 import offline_lowrank
 from offline_lowrank.data.transitions import COLUMNS
-from offline_lowrank.files import json_bytes, write_files
+from offline_lowrank.files import write_files
+from offline_lowrank.json_files import json_bytes
 
 SHAPES = ((1000, 1000), (2000, 20), (10_000, 1000))  # episodes and steps, with hopper's columns
 REPEATS = 3

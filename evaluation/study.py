@@ -28,7 +28,8 @@ from studies import (
 from studies.common import RESULTS
 
 from offline_lowrank import InputError
-from offline_lowrank.files import json_bytes, write_files
+from offline_lowrank.files import write_files
+from offline_lowrank.json_files import json_bytes
 
 STUDIES = {
     study.__name__.replace("_", "-"): study

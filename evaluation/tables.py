@@ -18,7 +18,7 @@ from statistics import fmean
 import pandas as pd
 
 import offline_lowrank
-from offline_lowrank.report.formatting import Fields, with_interval
+from offline_lowrank.report.formatting import Fields, number
 from offline_lowrank.report.leaderboard.published_tables import PUBLISHED_HEADING
 from offline_lowrank.report.leaderboard.tables import tables
 from offline_lowrank.report.markup import markdown_rows
@@ -93,7 +93,7 @@ def longer_baselines() -> Table:
             run["machine"]["threads"],
             round(run["fit_seconds"] / 60),
             f"{run['curves']['policies'][-1]['step']:,}",
-            with_interval(run, "normalized_score"),
+            "{} ({} to {})".format(*map(number, (run["normalized_score"], *run["normalized_score_interval"]))),
             f"{published.loc[f'{dataset}-v2', algorithm]:.1f}",
         )
         rows.append([Text(str(each)) for each in (algorithm, dataset, *figures)])

@@ -20,7 +20,8 @@ from offline_lowrank.api.config import configure
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.horizon import default_gamma
 from offline_lowrank.envs.finite import FiniteMDP
-from offline_lowrank.files import json_bytes, write_files
+from offline_lowrank.files import write_files
+from offline_lowrank.json_files import json_bytes
 from offline_lowrank.models.kernel import kernel_features
 from offline_lowrank.models.tabular import is_finite
 from offline_lowrank.ope.assessment import Value

@@ -23,7 +23,8 @@ from offline_lowrank.api.config import configure
 from offline_lowrank.api.options import Options
 from offline_lowrank.api.task import resolve_task
 from offline_lowrank.envs.rollouts import roll_out
-from offline_lowrank.files import json_bytes, write_files
+from offline_lowrank.files import write_files
+from offline_lowrank.json_files import json_bytes
 from offline_lowrank.ope.paired import expected_error
 from offline_lowrank.ope.policy_choice import picked, rank_correlation
 from offline_lowrank.registry import imported

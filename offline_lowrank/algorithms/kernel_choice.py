@@ -1,6 +1,7 @@
 """Whether kernel features can stand in for the simulator, as held-out episodes show."""
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from offline_lowrank.arrays import Array, standardisation
 from offline_lowrank.context import Context
@@ -43,8 +44,6 @@ def _left_to_trees(data: Transitions, features: Array, held_out: Array) -> float
 
     The logged actions count because least squares blurs a rule that ψ cannot follow, and so can do worse than the log.
     """
-    from sklearn.ensemble import HistGradientBoostingRegressor  # it would add a second to every command
-
     actions, shares = data.action_space.index(data.actions), [0.0]
     common = actions[:, None] == np.argsort(-np.bincount(actions))[:_COMMON_ACTIONS]
     for values, given in ((np.column_stack([data.rewards, data.terminals]), actions), (common * 1.0, 0 * actions)):

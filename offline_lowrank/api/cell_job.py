@@ -28,7 +28,8 @@ from offline_lowrank.api.task import resolve_task
 from offline_lowrank.benchmark import curves, programs
 from offline_lowrank.benchmark.provenance import ImportRecord
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import json_bytes, write_files
+from offline_lowrank.files import write_files
+from offline_lowrank.json_files import json_bytes
 from offline_lowrank.policies import store
 from offline_lowrank.policies.learned import LearnedPolicy
 from offline_lowrank.policies.protocol import Policy

@@ -13,7 +13,7 @@ from offline_lowrank.context import Loss, Snapshot
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.data.writers import file_bytes
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import json_bytes
+from offline_lowrank.json_files import json_bytes
 from offline_lowrank.policies import store
 from offline_lowrank.policies.learned import LearnedPolicy, Mixture
 from offline_lowrank.policies.protocol import Policy

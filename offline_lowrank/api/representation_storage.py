@@ -9,7 +9,8 @@ from offline_lowrank.api.predictors import ChainPredictor, Predictor, TablePredi
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.limits import check_size
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import check_version, malformed, write_files
+from offline_lowrank.files import write_files
+from offline_lowrank.json_files import check_version, malformed
 from offline_lowrank.policies.inputs import stored_names
 from offline_lowrank.policies.preprocessing import Preprocessor, saved_preprocessor
 from offline_lowrank.spaces.factored import within

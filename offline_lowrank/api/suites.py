@@ -17,7 +17,8 @@ from offline_lowrank.benchmark import executors, provenance
 from offline_lowrank.benchmark.suite import FILES, file_name, read_suite
 from offline_lowrank.context import Progress, silent
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import json_bytes, read_json, write_files
+from offline_lowrank.files import write_files
+from offline_lowrank.json_files import json_bytes, read_json
 from offline_lowrank.results.kinds import FORMAT_VERSION
 
 if TYPE_CHECKING:

@@ -132,7 +132,7 @@ def _left_out_fit(outcomes: Any, emissions: Array) -> tuple[Array, Array]:
     for _ in range(_EM_STEPS):
         used, emitted = by_pair @ shares + _PAIR_PRIOR, by_outcome @ shares + _OUTCOME_PRIOR
         updated = np.repeat(used, repeats, axis=0) - shares
-        updated *= emitted[outcome] - shares
+        updated *= emitted.take(outcome, axis=0) - shares  # which is faster than indexing
         updated /= emitted.sum(axis=0) - shares
         totals = updated @ np.ones(len(emissions))
         shares, score = updated / totals[:, None], weights @ np.log(totals)
@@ -167,7 +167,7 @@ def _shrunk_rewards(pairs: PairCounts, features: Array) -> Array:
 def _predicted(outcomes: Any, features: Array, emissions: Array) -> Array:
     """P̂ at the stored entries of `outcomes`."""
     repeated = np.repeat(features, np.diff(outcomes.indptr), axis=0)
-    return np.einsum("nd,nd->n", repeated, np.ascontiguousarray(emissions.T)[outcomes.indices])
+    return np.einsum("nd,nd->n", repeated, np.ascontiguousarray(emissions.T).take(outcomes.indices, axis=0))
 
 
 def _normalised(rows: Array) -> Array:

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
+from sklearn.linear_model import RidgeCV
 
 from offline_lowrank.arrays import Array, standardisation
 from offline_lowrank.data.allowed_actions import usable_mask
@@ -109,8 +110,6 @@ def _regression(design: Array, targets: Array, log_weights: Array) -> Array:
 
     Weights of one over the logged probabilities undo whatever the logging policy saw and the log lacks.
     """
-    from sklearn.linear_model import RidgeCV  # slow to import
-
     if len(targets) < 2:
         return np.zeros((1 + _DRAWS, design.shape[1]))
     weights = np.exp(log_weights - log_weights.max())

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from sklearn.tree import DecisionTreeClassifier
 
 from offline_lowrank.arrays import Array, at_most
 
@@ -18,8 +19,6 @@ def unlogged_regions(states: Array, taken: Array, allowed: Array, rng: np.random
     They are leaves of a tree that tells those rows from the others that `allowed` it. The tree splits only on clear
     evidence, so the gaps between a rare action's rows are no regions.
     """
-    from sklearn.tree import DecisionTreeClassifier  # it would add a second to every command
-
     everywhere = np.array([[-np.inf], [np.inf]], np.float32).repeat(states.shape[1], axis=1)
     if not taken.any():
         yield everywhere

@@ -13,7 +13,7 @@ from offline_lowrank.data.formats.numpy_files import open_npz, read_npy
 from offline_lowrank.data.limits import check_size
 from offline_lowrank.data.sources.tables.text import parse_number
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import malformed
+from offline_lowrank.json_files import malformed
 from offline_lowrank.policies.foreign import ACTIVATIONS, OUTPUTS, Perceptron, probability_table
 from offline_lowrank.policies.onnx_import import OnnxPolicy
 from offline_lowrank.policies.protocol import Policy

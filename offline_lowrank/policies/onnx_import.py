@@ -14,7 +14,7 @@ from offline_lowrank.data.masks import MASK, needed_mask
 from offline_lowrank.data.schema import Schema, parse_schema
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import malformed
+from offline_lowrank.json_files import malformed
 from offline_lowrank.parsing import parse_json
 from offline_lowrank.policies.inputs import as_array, by_name, check_finite, stored_names
 from offline_lowrank.policies.protocol import MaskedPolicy, Policy, act

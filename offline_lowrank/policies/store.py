@@ -12,7 +12,8 @@ import safetensors.numpy
 from offline_lowrank.arrays import Array
 from offline_lowrank.data.limits import check_size, within_memory
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import json_bytes, read_json, read_versioned, whole_files
+from offline_lowrank.files import whole_files
+from offline_lowrank.json_files import json_bytes, read_json, read_versioned
 from offline_lowrank.policies.inputs import stored_names
 from offline_lowrank.policies.learned import LearnedPolicy, Mixture
 from offline_lowrank.policies.learned_from import LearnedFrom, learned_from, remember

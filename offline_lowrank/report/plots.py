@@ -25,6 +25,7 @@ COLOURS = {True: "#13795b", False: "#b4431c", None: "#667085"}
 PALETTE = ("#1d4ed8", "#b4431c", "#13795b", "#7e22ce", "#a16207", "#0e7490", "#be185d", "#475467")
 _SHAPES = {True: "o", False: "s", None: "D"}
 _INK, _OURS = "#344054", "#1d4ed8"
+_WIDTH = 5.2  # inches
 _MARKER_ROOM = 17.0  # points between the centres of two numbered markers
 
 
@@ -269,8 +270,8 @@ def free_places(places: Array, box: Array) -> Array:
     return chosen
 
 
-def new_figure(height: float, width: float = 5.2) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(width, height), layout="constrained", facecolor="none", edgecolor="none")
+def new_figure(height: float) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained", facecolor="none", edgecolor="none")
     axes = figure.add_subplot(facecolor="none")
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color("#98a2b3")

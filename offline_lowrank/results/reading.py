@@ -7,7 +7,7 @@ from typing import get_args
 from pydantic import ValidationError
 
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import check_version, malformed, read_json
+from offline_lowrank.json_files import check_version, malformed, read_json
 from offline_lowrank.results.kinds import FORMAT_VERSION, Stored
 from offline_lowrank.results.migrations import migrated
 

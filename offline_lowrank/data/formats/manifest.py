@@ -12,7 +12,7 @@ from offline_lowrank.data.origin import EnvSpec, Origin, References
 from offline_lowrank.data.schema import parse_schema
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import check_version, malformed
+from offline_lowrank.json_files import check_version, malformed
 from offline_lowrank.parsing import parse_json
 from offline_lowrank.spaces.parsing import parse_space
 

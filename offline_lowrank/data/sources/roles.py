@@ -20,7 +20,7 @@ from offline_lowrank.data.sources.names import (
     words,
 )
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import malformed, read_json
+from offline_lowrank.json_files import malformed, read_json
 from offline_lowrank.parsing import parse_toml
 
 Roles: TypeAlias = Mapping[str, str | Sequence[str]]

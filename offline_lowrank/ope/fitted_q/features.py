@@ -3,6 +3,7 @@
 from functools import reduce
 
 import numpy as np
+from sklearn.decomposition import PCA
 
 from offline_lowrank.arrays import Array, at_most, blocks, standardisation
 from offline_lowrank.data.transitions import Transitions
@@ -102,8 +103,6 @@ def _principal_axes(centred: Array, count: int) -> Array:
     """The leading principal axes, of shape (columns, at most `count`). Fewer columns are kept as they are."""
     if centred.shape[1] <= count:
         return np.eye(centred.shape[1])
-    from sklearn.decomposition import PCA  # it would add a second to every command
-
     with np.errstate(invalid="ignore"):  # constant columns have no shares of variance
         return PCA(min(count, len(centred)), svd_solver="covariance_eigh").fit(centred.astype(float)).components_.T
 

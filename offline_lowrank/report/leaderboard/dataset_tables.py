@@ -1,6 +1,6 @@
 """A leaderboard's tables with a row for each dataset."""
 
-from offline_lowrank.report.formatting import Fields, condition, number
+from offline_lowrank.report.formatting import Fields, number
 from offline_lowrank.report.leaderboard.labels import (
     BOLD,
     algorithm_cell,
@@ -12,6 +12,7 @@ from offline_lowrank.report.leaderboard.overall import GAPS, is_apart
 from offline_lowrank.report.leaderboard.published_tables import (
     with_published,
 )
+from offline_lowrank.report.phrases import ratio
 from offline_lowrank.report.tables import Table, Text, counted, details, figure_cell
 
 _OWN_COVERAGE = {True: "", False: " uncovered", None: ", coverage unknown"}
@@ -44,7 +45,7 @@ def _cell(cell: Fields) -> Text:
         why = "no references for its return" if cell["unscored"] and not cell["assessed"] else ""
         return Text(status, why, style="gap")
     figure = figure_cell(cell["mean"], cell["interval"])
-    own = f"Ĉ {condition(cell)}{_OWN_COVERAGE[cell['covered']]}" if cell["assessed"] else ""
+    own = f"Ĉ {ratio(cell['condition_number'])}{_OWN_COVERAGE[cell['covered']]}" if cell["assessed"] else ""
     swept = "default of a sweep" if cell["sweep"] else ""
     short = details("short", _share(cell["budget"])) if cell["budget"]["short"] else ""
     imported = "from a table" if cell["imported"] else ""
@@ -145,7 +146,11 @@ def coverage_table(board: Fields, names: list[str]) -> Table:
     rows = []
     for dataset in (dataset for dataset in board["datasets"] if dataset["comparators"]):
         lists = (
-            ", ".join(f"{row['name']} ({condition(row)})" for row in dataset["comparators"] if row["covered"] == each)
+            ", ".join(
+                f"{row['name']} ({ratio(row['condition_number'])})"
+                for row in dataset["comparators"]
+                if row["covered"] == each
+            )
             for each in verdicts
         )
         gaps = (_suboptimality(dataset["cells"][name]) for name in names)

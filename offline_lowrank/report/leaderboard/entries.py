@@ -8,7 +8,7 @@ from typing import Any
 
 from offline_lowrank.benchmark.labels import BUILT_IN, family_of
 from offline_lowrank.data.origin import References
-from offline_lowrank.files import check_version, malformed, read_json
+from offline_lowrank.json_files import check_version, malformed, read_json
 from offline_lowrank.report.leaderboard.budgets import Budget, budget_of
 from offline_lowrank.results.kinds import FORMAT_VERSION
 from offline_lowrank.results.migrations import migrated

@@ -14,7 +14,7 @@ from offline_lowrank.data.sources.names import plain
 from offline_lowrank.data.sources.tables.csv_files import read_csv
 from offline_lowrank.data.sources.tables.numbers import Notation, decimal_mark, numbers
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import malformed
+from offline_lowrank.json_files import malformed
 from offline_lowrank.report.leaderboard.budgets import BUDGET_COLUMNS, Budget
 from offline_lowrank.report.leaderboard.entries import Entry, finite
 from offline_lowrank.report.leaderboard.spellings import folded

@@ -18,7 +18,7 @@ from offline_lowrank.data.sources.protocol import Source
 from offline_lowrank.data.sources.roles import Roles
 from offline_lowrank.data.transitions import Transitions, some_rows
 from offline_lowrank.errors import InputError
-from offline_lowrank.files import malformed, read_json
+from offline_lowrank.json_files import malformed, read_json
 from offline_lowrank.parsing import parse_json
 from offline_lowrank.spaces.frames import MAX_SIDE
 from offline_lowrank.spaces.parsing import parse_space
