@@ -278,6 +278,16 @@ def test_the_kernel_takes_only_what_it_predicts_as_well_as_trees_and_latents_do(
     assert not suits_kernel(ol.collect("lowrank/Block-v0", ["uniform"], episodes=60), config)
 
 
+def test_steps_that_share_a_fit_leave_a_final_outcome_its_own():
+    """Each push adds 1 to a level, which is paid after 20 steps. Too few episodes reach a step for a fit of its own."""
+    pushes = np.random.default_rng(0).integers(2, size=(200, 20))
+    levels, ends = pushes.cumsum(axis=1).ravel(), np.arange(4000) % 20 == 19
+    data = Transitions((levels - pushes.ravel())[:, None] * 1.0, pushes.ravel(), levels * ends, terminals=ends)
+    policy = FunctionPolicy(lambda seen: (seen[:, 0] < 12) * 1)
+    value = combined(Target("up to 12", policy, Logs(data, None, 0.99, 20, configure())), 0).undiscounted
+    assert 10 < value.interval()[0] < 12 < value.interval()[1] < 15  # the log earns 10
+
+
 def test_an_estimate_over_many_actions_allows_for_which_states_each_one_suits():
     """Even actions earn x and odd ones −x, so on average all are alike, and choosing by the sign earns 1."""
     rng = np.random.default_rng(0)

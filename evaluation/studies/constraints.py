@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[2] / "datasets"))
 import business_logs
 
 _BUDGETS = {"cost": (900, 950, 1000), "spend": (450, 550, 650)}
-_CASES, _SCORING_SEED = 4000, 999
+_CASES, _SCORING_SEED, _SEEDS = 4000, 999, 2
 
 
 def _with_allowed(machines):
@@ -37,7 +37,7 @@ def _within(column, budget, seed):
 
 def budgets(options, axes):
     """The true cost and return on `maintenance` under budgets on all costs, and on the spend on jobs alone."""
-    seeds = range(options.seed, options.seed + 3)
+    seeds = range(options.seed, options.seed + _SEEDS)
     rows = [_within(column, *each) for column, own in _BUDGETS.items() for each in product(own, seeds)]
     frame = pd.DataFrame(rows)
     summary = {
@@ -52,7 +52,9 @@ def budgets(options, axes):
 def many_actions(options, axes):
     """The share of the best policy's gain on `catalogue`, with the fit's CPU time and the peak memory so far."""
     rows, roles = [], {"episode": "shopper", "action": "item", "reward": "bought"}
-    for (items, stock), seed in product([(300, 1.0), (300, 0.5), (1000, 1.0)], range(options.seed, options.seed + 3)):
+    for (items, stock), seed in product(
+        [(300, 1.0), (300, 0.5), (1000, 1.0)], range(options.seed, options.seed + _SEEDS)
+    ):
         shop = {"items": items, "stock": stock}
         log, started = business_logs.catalogue(seed=seed, log=True, **shop), time.process_time()
         policy = offline_lowrank.fit(log, columns=roles, seed=seed)

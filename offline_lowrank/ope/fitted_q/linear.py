@@ -13,7 +13,7 @@ from offline_lowrank.ope.paired import from_influence
 from offline_lowrank.policies.protocol import Policy
 
 SHORT_HORIZON = 32
-_LEAST_ROWS, _MOST_ROWS = 150, 40_000  # of a stage
+_LEAST_ROWS, _ROWS_A_SQUARE, _MOST_ROWS = 150, 3, 40_000  # of a stage
 _RIDGE = 1.0
 
 
@@ -29,11 +29,18 @@ class Stage:
 
 
 def stages(data: Transitions, basis: Basis, horizon: int, most_rows: int) -> list[Stage]:
-    """Over a short horizon each step that many episodes reach has its own rows. Any later steps share all the rows."""
+    """Over a short horizon each step that enough episodes reach has its own rows, and the others share theirs.
+
+    The errors of the steps' fits compound, so enough grows with the square of the horizon. The last step often pays
+    what no other does, and needs fewer.
+    """
     steps, rng = data.steps(), np.random.default_rng(0)
-    own = int((np.bincount(steps)[:horizon] >= _LEAST_ROWS).sum()) if horizon <= SHORT_HORIZON else 0
+    counts = np.bincount(steps, minlength=horizon)[:horizon] if horizon <= SHORT_HORIZON else np.zeros(1)
+    own = int((counts >= max(_LEAST_ROWS, _ROWS_A_SQUARE * horizon**2)).sum())
+    last = horizon - int(own < horizon and counts[-1] >= _LEAST_ROWS)
     parts = [(np.flatnonzero(steps == step), range(step, step + 1)) for step in range(own)]
-    parts += [(np.arange(len(data)), range(own, horizon))] if own < horizon else []
+    parts += [(np.flatnonzero((steps != last) | (last == horizon)), range(own, last))] if own < last else []
+    parts += [(np.flatnonzero(steps == last), range(last, horizon))] if last < horizon else []
     return [
         Stage(data, basis, at_most(rows, min(_MOST_ROWS, most_rows // len(parts)), rng), each) for rows, each in parts
     ]
