@@ -22,7 +22,6 @@ from studies import (
     ladder,
     logs,
     rates,
-    small_logs,
     tasks,
 )
 from studies.common import RESULTS
@@ -48,7 +47,6 @@ STUDIES = {
         frontiers.finite_frontier,
         frontiers.network_frontier,
         collecting.collection,
-        small_logs.small_logs,
         improvement.given_policies,
         decisions.hidden_confounding,
         decisions.long_horizons,
