@@ -21,6 +21,9 @@ LIGHT = {"gaussian": {"steps": 1200, "ranks": [32]}, "cloning": {"steps": 400}, 
 LIGHT |= {"actor-critic": {"rounds": 100}} | NO_SEARCH
 """Settings that are enough for a task of one or two dimensions."""
 
+HALF_SIZE = {"gaussian": {"ranks": [32]}, "actor-critic": {"rounds": 200}} | NO_SEARCH
+"""Settings that are enough for a task of several dimensions, in about half the default time."""
+
 
 def write_d4rl(path, **columns):
     with h5py.File(path, "w") as file:

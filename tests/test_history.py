@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from tasks import BRIEF, NO_SEARCH, logged
+from tasks import BRIEF, HALF_SIZE, NO_SEARCH, logged
 from test_spaces import FAST
 
 from offline_lowrank import InputError, Transitions, collect, coverage, evaluate, export, load, load_policy, run
@@ -95,7 +95,7 @@ def test_a_history_is_taken_only_where_the_state_is_hidden(env, history):
 @pytest.fixture(scope="module")
 def recalled(tmp_path_factory):
     data, folder = collect("Recall-v0", episodes=500), tmp_path_factory.mktemp("recall")
-    return data, run(data, settings=FAST, episodes=100, out=folder).summary, folder
+    return data, run(data, settings=FAST, episodes=100, cache=folder / "cache", out=folder).summary, folder
 
 
 def test_a_policy_with_a_history_does_what_none_without_can(recalled):
@@ -124,7 +124,8 @@ def test_each_row_is_an_episode_of_its_own_until_a_reset_and_so_in_the_export(re
 def test_a_saved_policy_is_valued_on_the_logged_histories(recalled):
     data, _, folder = recalled
     true = 1 / 3 + sum(0.8**step for step in range(1, 10))
-    estimates = evaluate(data, [folder], offline=True, gamma=0.8, settings=FAST).summary["policies"][0]["estimates"]
+    options = {"offline": True, "gamma": 0.8, "settings": FAST, "cache": folder / "cache"}
+    estimates = evaluate(data, [folder], **options).summary["policies"][0]["estimates"]
     assert estimates["fitted_q"] == pytest.approx(true, abs=0.15)
     with pytest.raises(InputError, match="remembers earlier steps"):
         evaluate(data, [folder], offline=True, history=1)
@@ -188,4 +189,4 @@ def test_a_pole_is_balanced_without_its_velocities():
         full.terminals,
         full.timeouts,
     )
-    assert run(data, env="BlindCartPole-v0", effort="quick", episodes=10, settings=NO_SEARCH).mean_return > 400
+    assert run(data, env="BlindCartPole-v0", effort="quick", episodes=10, settings=HALF_SIZE).mean_return > 400

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from tasks import BRIEF, LIGHT, NO_SEARCH
+from tasks import BRIEF, HALF_SIZE, LIGHT, NO_SEARCH
 from workplaces import WORKPLACES, one_offer
 
 import offline_lowrank
@@ -235,15 +235,11 @@ def test_an_hour_drives_its_tariff_and_a_building_keeps_its_walls():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "effort", "settings"),
-    [("heating", "quick", NO_SEARCH), ("retention", "default", LIGHT), ("dosing", "quick", NO_SEARCH)],
-    ids=["heating", "retention", "dosing"],
-)
-def test_a_workplace_s_log_gives_half_of_a_good_rule_s_gain(name, effort, settings, cli, tmp_path):
-    work = WORKPLACES[name]
+@pytest.mark.parametrize("name", ["heating", "retention", "dosing"])
+def test_a_workplace_s_log_gives_half_of_a_good_rule_s_gain(name, cli, tmp_path):
+    work, settings = WORKPLACES[name], NO_SEARCH if name == "heating" else HALF_SIZE  # heating needs the whole network
     work.log(0).to_csv(tmp_path / "log.csv", index=False)
-    options = *work.options, "--effort", effort, "--settings", json.dumps(settings)
+    options = *work.options, "--effort", "quick", "--settings", json.dumps(settings)
     assert cli("run", "log.csv", *options, "--out", "run")[0] == 0
     logging, ours, rule = (work.value(each) for each in (None, load_policy(tmp_path / "run").predict, work.good_rule))
     assert ours - logging > (rule - logging) / 2

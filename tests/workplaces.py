@@ -16,7 +16,7 @@ def drawn(rng, chances):
 
 
 def blanked(rng, values, share):
-    return pd.Series(values).mask(rng.random(len(values)) < share)
+    return np.where(rng.random(len(values)) < share, np.nan, values)
 
 
 def heating(rule, count, seed, hours=240):
@@ -32,16 +32,18 @@ def heating(rule, count, seed, hours=240):
         hour, weather = step % 24, 0.98 * weather + rng.normal(0, 0.6, count)
         outside = 5 + weather - 3 * np.cos(2 * np.pi * (hour - 3) / 24)
         occupied, peak = 8 <= hour < 18, 16 <= hour < 20
-        seen = pd.DataFrame({"walls": walls, "hour": hour, "inside_c": inside.round(1)})
+        seen = {"walls": walls, "hour": hour, "inside_c": inside.round(1)}
         seen["outside_c"], seen["occupied"] = blanked(rng, outside.round(1), 0.04), "yes" if occupied else "no"
         seen["tariff"] = "peak" if peak else "standard"
         usual = 4 + 1.5 * (19 - inside) + rng.normal(0, 2, count)
-        power = np.clip(usual if rule is None else rule(seen)["boiler_kw"].to_numpy(float), 0, 12).round(1)
+        power = np.clip(usual if rule is None else rule(pd.DataFrame(seen))["boiler_kw"].to_numpy(float), 0, 12).round(
+            1
+        )
         inside = inside + 0.3 * power - loss * (inside - outside) + rng.normal(0, 0.15, count)
         score = -(0.35 if peak else 0.15) * power - occupied * 0.8 * np.abs(inside - 21)
         when = pd.Timestamp("2024-01-08") + pd.Timedelta(hours=step)
         ids = [f"B-{number + 1:02}" for number in range(count)]
-        rows.append(seen.assign(time=when, building=ids, boiler_kw=power, score=score.round(3)))
+        rows.append(pd.DataFrame(seen | {"time": when, "building": ids, "boiler_kw": power, "score": score.round(3)}))
     return pd.concat(rows, ignore_index=True)
 
 

@@ -24,7 +24,7 @@ class ActionRidge:
 
         def deviance(ridge: float) -> float:
             self._factor(ridge)
-            squares = max(targets @ self.residuals(targets, self.weights(targets)), 1e-300)
+            squares = max(float(targets @ self.residuals(targets, self.weights(targets))), 1e-300)
             volume = np.linalg.slogdet(ridge * self._own)[1].sum() + np.linalg.slogdet(self._shared)[1]
             return len(targets) * np.log(squares) - volume
 
