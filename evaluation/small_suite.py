@@ -35,6 +35,14 @@ RESULTS = Path(__file__).parent / "results" / "small-suite.jsonl"
 ENVS = {"hopper": "Hopper-v4", "walker2d": "Walker2d-v4", "halfcheetah": "HalfCheetah-v4"}
 SUBSETS = [f"{task}-{level}-10k" for task in ENVS for level in ("medium", "medium-replay", "medium-expert")]
 LOGS = ["pick-and-place", "double-pendulum", "reacher", "mountaincar", "lander"]
+OTHERS = {
+    "pen-mixed": ("pen-mixed.hdf5", "gymnasium_robotics:AdroitHandPen-v1"),
+    "door-expert": ("door-expert.hdf5", "gymnasium_robotics:AdroitHandDoor-v1"),
+    "kitchen-complete": ("mini_kitchen_microwave_kettle_light_slider-v0.hdf5", None),
+    "cartpole-random": ("cartpole_random_v1.1.0.h5", "CartPole-v1"),
+    "pendulum-random": ("pendulum_random_v1.1.0.h5", "Pendulum-v1"),
+}
+"""With their files and environments. These and the locomotion replicas are fitted only when `--sets` names them."""
 TABLES = {"maintenance": "job", "inventory": "order_qty"}  # with their action columns
 LEARNERS: dict[str, dict[str, Any]] = {
     "rep-lcb": {},
@@ -53,6 +61,8 @@ def opened(name: str, folder: Path, seed: int) -> Task:
         roles = dict(role.split("=") for role in business_logs.ROLES[name])
         data = offline_lowrank.load(getattr(business_logs, name)(seed=seed, log=True), columns=roles)
         return resolve_task(data, (), configure(), Options())
+    if name in OTHERS:
+        return resolve_task(folder / OTHERS[name][0], (), configure(), Options(env=OTHERS[name][1]))
     with h5py.File(path := folder / f"{name}.hdf5") as file:
         env = file.attrs.get("env") or ENVS[name.split("-")[0]]
     return resolve_task(path, (), configure(), Options(env=env))
@@ -67,16 +77,19 @@ def scored(name: str, task: Task, policy: Any, seed: int) -> float:
             for each in (None, business_logs.RULES[name], ours)
         )
         return (own - logged) / (good - logged)
-    episodes = _SHORT_EPISODES if name in LOGS else _LONG_EPISODES
+    episodes = _LONG_EPISODES if name.split("-")[0] in ENVS else _SHORT_EPISODES
     mean = float((roll_out(policy, task.simulator, episodes, seed) if policy else task.data).returns().mean())
-    return mean if name in LOGS else task.references.score(mean)
+    return mean if name in LOGS or not task.references else task.references.score(mean)
 
 
 @one_blas_thread()
 def fitted(name: str, seed: int, learner: str, options: argparse.Namespace) -> dict[str, Any]:
     warnings.filterwarnings("ignore")
     torch.set_num_threads(options.threads)
-    task, config = opened(name, options.data, seed), configure(seed=seed, **LEARNERS[learner])
+    task, config = (
+        opened(name, options.data, seed),
+        replace(configure(seed=seed, **LEARNERS[learner]), cache=options.cache),
+    )
     fit, seconds = learn(states := preprocess(task.data, config), task.gamma, config)
 
     def score(policy: Any) -> float:
@@ -109,6 +122,7 @@ def main() -> None:
     parser.add_argument("--candidates", action="store_true", help="also score the candidates that were not chosen")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--threads", type=int, default=1, help="for each worker")
+    parser.add_argument("--cache", type=Path, help="a folder in which learners share their simulators")
     parser.add_argument("--out", type=Path, default=RESULTS)
     options = parser.parse_args()
     done = (

@@ -106,19 +106,19 @@ def slider():
 def test_a_result_lists_the_candidates_and_its_policy_is_the_one_with_the_highest_bound(slider):
     result = run(slider, env="Slider-v0", settings=BRIEF, episodes=2)
     rows = result.summary["plan"]["candidates"]
-    assert len({row["name"] for row in rows}) == len(rows) == 6
-    assert (rows[0]["name"], rows[0]["gain"], rows[0]["lower_bound"]) == ("clone of the best part", 0, 0)
+    assert len({row["name"] for row in rows}) == len(rows) == 7
+    assert (rows[0]["name"], rows[0]["gain"], rows[0]["lower_bound"]) == ("steered clone", 0, 0)
     assert all(row["lower_bound"] <= row["gain"] for row in rows)
     (chosen,) = (row for row in rows if row["chosen"])
     assert chosen["lower_bound"] == max(row["lower_bound"] for row in rows)
-    assert (result.summary["plan"]["kind"] == "cloning") == chosen["name"].startswith("clone")
+    assert (result.summary["plan"]["kind"] == "cloning") == ("clone" in chosen["name"])
 
 
 @pytest.mark.parametrize(("alpha", "kind"), [("auto", "cloning"), (1.0, "rollouts")])
 def test_where_nothing_can_be_gained_it_clones_unless_a_given_alpha_asks_for_a_plan(slider, alpha, kind):
     flat = Transitions(slider.observations, slider.actions, np.ones(len(slider)), timeouts=slider.timeouts)
     fit = RepLCB().fit(flat, 0.9, configure("gaussian", "quick", alpha=alpha, settings=BRIEF))
-    assert [each.gain for each in fit.candidates] == pytest.approx([0] * 6, abs=1e-4)
+    assert [each.gain for each in fit.candidates] == pytest.approx([0] * 7, abs=1e-4)
     assert (fit.plan["kind"], fit.candidates[fit.chosen].planned) == (kind, alpha != "auto")
     assert fit.policy is fit.candidates[fit.chosen].policy
 

@@ -17,7 +17,7 @@ class Gaussian(ModelFamily):
     dynamics = "differentiable"
     cached = takes_states = True
     ranks: tuple[int, ...] = (128,)
-    steps: int = 3400
+    steps: int = 2830
 
     @classmethod
     def competes(cls, data: Transitions) -> bool:

@@ -170,6 +170,11 @@ class LearnedSimulator(Model):
         rewards, uncertainty = rewards.clamp(*outcomes.reward_bounds), (squares / 2 + 1e-12).sqrt()
         return Step(states, actions, successors, rewards, terminations, uncertainty, layers[0][-2])
 
+    def successors(self, states: Tensor, actions: Tensor, member: int) -> Tensor:
+        """One member's mean prediction, which costs a third of a `step`."""
+        outputs = self.members[member].network(torch.cat([states, actions], dim=1))
+        return self.outcomes.expected(states, actions, outputs)[0]
+
     def roll_out(
         self,
         states: Tensor,

@@ -11,7 +11,7 @@ from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.nn.mlp import MLP
 from offline_lowrank.nn.optimisers import Optimiser, Soap
 
-_LARGE, _GROWTH = 1_000_000, 0.2
+_LARGE, _GROWTH = 400_000, 0.2
 _DECAY, _SMALL = 0.1, 20_000  # beyond so many rows, the decay falls as a prior's weight does
 _LEARNING_RATE = 8e-3  # where a stage has none of its own
 _CHECKPOINTS = 20
@@ -34,9 +34,13 @@ class Trainer:
         """A stage's length: `epochs` passes over the data, between a tenth of `most` and `most`, times the effort."""
         return math.ceil(self.effort * min(most, max(most / 10, epochs * self._rows / self._own.batch_size)))
 
+    def scaled(self, steps: float) -> int:
+        """At this fit's effort."""
+        return math.ceil(self.effort * self._share * steps)
+
     def budget(self, full: int) -> int:
-        """The most steps of a stage that takes `full` on a million rows or more. A hundredth of those gets 0.4."""
-        return math.ceil(self.effort * self._share * full * min(1, self._rows / _LARGE) ** _GROWTH)
+        """The most steps of a stage that takes `full` on 400,000 rows or more. A hundredth of those gets 0.4."""
+        return self.scaled(full * min(1, self._rows / _LARGE) ** _GROWTH)
 
     def minimise(
         self,

@@ -23,23 +23,25 @@ from offline_lowrank.planning.penalised_simulator import PenalisedSimulator
 from offline_lowrank.planning.penalty import Penalty
 from offline_lowrank.planning.policy_iteration import PolicyIteration, Start
 from offline_lowrank.planning.protocol import Candidate, Planner
+from offline_lowrank.planning.steering import steered
 from offline_lowrank.planning.values import fit_logged_values
 from offline_lowrank.policies.learned import LearnedPolicy, actor_policy
 from offline_lowrank.settings import Weight
 
-# Each plan, with the weight of its support term. It goes on from the one before it in its ladder.
-_TIMID = {"close plan": 0.6, "timid plan": 0.15}
-_BOLD = {"bold plan": 0.03, "boldest plan": 0.003}
+_CLONES = _STEERED, _BEST, _WHOLE = "steered clone", "clone of the best part", "clone of the whole log"
+# Each plan, with the weight of its support term.
+_PLANS = {"close plan": 0.6, "timid plan": 0.15, "bold plan": 0.03, "boldest plan": 0.003}
+_CLOSE, *_BOLD = _PLANS
 _BOLD_PENALTY = 0.5
-_LATER = 0.7  # of the rounds, for a plan that goes on from another
-_JUDGED_ROWS = 40  # for each round of a plan
+_LATER = 0.5  # of the rounds, for a plan that goes on from another
+_JUDGED_ROWS = 48  # for each round of a plan
 _FEW_ROWS = 50_000  # beyond so many, the penalty shrinks as 1/√n, as a width does
 
 
 @dataclass(frozen=True)
 class ActorCritic(Planner[LearnedSimulator]):
     name = "actor-critic"
-    rounds: int = 400
+    rounds: int = 330
     penalty_rewards: Weight = 6.0
 
     def calibrated(
@@ -55,8 +57,7 @@ class ActorCritic(Planner[LearnedSimulator]):
         self, model: LearnedSimulator, penalty: Penalty, data: Transitions, gamma: float, context: Context
     ) -> LearnedPolicy:
         stages = _Stages(model, penalty, data, gamma, self.rounds)
-        ladder = [support * penalty.support for support in _BOLD.values()]
-        return actor_policy(stages.plans(stages.start(context), ladder, True, context)[-1], model.scaling, data)
+        return actor_policy(stages.bold(stages.start(context), context)[_BOLD[-1]], model.scaling, data)
 
     def candidates(
         self, model: LearnedSimulator, penalty: Penalty, data: Transitions, gamma: float, context: Context
@@ -66,14 +67,14 @@ class ActorCritic(Planner[LearnedSimulator]):
         stages = _Stages(model, penalty, data, gamma, self.rounds)
         start, whole = side_by_side((stages.start, stages.clone), context)
         assert isinstance(start, Start) and isinstance(whole, MLP)
-        ladders = [partial(stages.plans, start, [*ladder.values()], ladder is _BOLD) for ladder in (_TIMID, _BOLD)]
-        clones, (timid, bold) = [start.clone, whole], side_by_side(ladders, context)
-        actors = [actor.copy(model.scaling.action_width) for actor in clones + timid + bold]
-        names = ["clone of the best part", "clone of the whole log", *_TIMID, *_BOLD]
-        gains, bounds = lower_bounds(actors, start.clone, model, _JUDGED_ROWS * self.rounds, context)
+        near, bold = side_by_side((partial(stages.near, start), partial(stages.bold, start)), context)
+        networks = {_BEST: start.clone, _WHOLE: whole} | near | bold
+        names = [name for name in (*_CLONES, *_PLANS) if name in networks]
+        actors = [networks[name].copy(model.scaling.action_width) for name in names]
+        gains, bounds = lower_bounds(actors, networks[names[0]], model, _JUDGED_ROWS * self.rounds, context)
         return [
-            Candidate(names[at], actor_policy(actor, model.scaling, data), at >= len(clones), gain, bound)
-            for at, (actor, gain, bound) in enumerate(zip(actors, gains, bounds, strict=True))
+            Candidate(name, actor_policy(actor, model.scaling, data), name in _PLANS, gain, bound)
+            for name, actor, gain, bound in zip(names, actors, gains, bounds, strict=True)
         ]
 
 
@@ -100,6 +101,19 @@ class _Stages:
         values = fit_logged_values(batches, trainer, self.gamma, lowest, lowest + span)
         rows = better_rows(batches, values, self.gamma)
         return Start(clone(batches, trainer, rows), values, rows)
+
+    def near(self, start: Start, context: Context) -> dict[str, MLP]:
+        """The steered clone, where the actions are continuous, and a plan that stays close to it."""
+        found = {}
+        if self.model.scaling.codec.head == "laplace":
+            start = start._replace(clone=steered(start.clone, start.rows, self.model, self.gamma, self.rounds, context))
+            found[_STEERED] = start.clone
+        return found | {_CLOSE: self.plans(start, [_PLANS[_CLOSE]], False, context)[0]}
+
+    def bold(self, start: Start, context: Context) -> dict[str, MLP]:
+        """Each goes on from the one before it, and the first from the plain clone, in case steering does harm."""
+        ladder = [_PLANS[name] * self.penalty.support for name in _BOLD]
+        return dict(zip(_BOLD, self.plans(start, ladder, True, context), strict=True))
 
     def plans(self, start: Start, ladder: Sequence[float], bold: bool, context: Context) -> list[MLP]:
         """The `bold` ones pay less of a penalty that was set from the data, and make the fit's learning curve."""

@@ -27,13 +27,13 @@ _STATE_NOISE = 0.02  # in standard deviations
 _BEST = 0.98  # a quantile of the returns
 _TEMPERATURE = 0.15  # of the way from the worst return to the best
 _MOST_ADVANTAGE = 2.0  # in standard deviations
-_LEAST_SHARE, _LEAST_ROWS = 0.1, 3000  # that the best part counts as
+_LEAST_SHARE, _LEAST_ROWS = 0.1, 1000  # that the best part counts as
 
 
 @dataclass(frozen=True)
 class CloningSettings:
     name = "cloning"
-    steps: int = 1800
+    steps: int = 1500
 
 
 def clone(batches: Batches, trainer: Trainer, rows: Array | None = None) -> MLP:

@@ -27,7 +27,7 @@ _PLAIN_SHARE = 0.15  # of the rounds, which use plain returns since V has nothin
 @dataclass(frozen=True)
 class ValueSettings:
     name = "values"
-    steps: int = 1000
+    steps: int = 830
 
 
 @dataclass(frozen=True, eq=False)
