@@ -31,8 +31,8 @@ def predict(
     """The actions that the policy in the folder `run` recommends for each row of a table, or of its file.
 
     The result has one row for each of the table's, with its id columns, the log's action columns, `supported`, the
-    `expected_gain` over today's practice and, for a choice, the `runner_up`. With `explore`, the actions are drawn
-    about the recommended ones, and `propensity` is the chance of each. Without a `seed`, each call draws anew.
+    `expected_gain` over today's practice with its error and, for a choice, the `runner_up`. With `explore`, the actions
+    are drawn about the recommended ones, and `propensity` is the chance of each. Without a `seed`, each draw is new.
     `out` is a CSV file to write it to, which must not exist.
     """
 
