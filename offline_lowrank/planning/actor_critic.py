@@ -34,7 +34,7 @@ _PLANS = {"close plan": 0.6, "timid plan": 0.15, "bold plan": 0.03, "boldest pla
 _CLOSE, *_BOLD = _PLANS
 _BOLD_PENALTY = 0.5
 _LATER = 0.5  # of the rounds, for a plan that goes on from another
-_JUDGED_ROWS = 48  # for each round of a plan
+_STEERING_UPDATES, _JUDGED_ROWS = 2, 48  # for each round of a plan
 _FEW_ROWS = 50_000  # beyond so many, the penalty shrinks as 1/√n, as a width does
 
 
@@ -106,7 +106,8 @@ class _Stages:
         """The steered clone, where the actions are continuous, and a plan that stays close to it."""
         found = {}
         if self.model.scaling.codec.head == "laplace":
-            start = start._replace(clone=steered(start.clone, start.rows, self.model, self.gamma, self.rounds, context))
+            updates = _STEERING_UPDATES * self.rounds
+            start = start._replace(clone=steered(start.clone, start.rows, self.model, self.gamma, updates, context))
             found[_STEERED] = start.clone
         return found | {_CLOSE: self.plans(start, [_PLANS[_CLOSE]], False, context)[0]}
 
