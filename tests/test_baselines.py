@@ -154,7 +154,7 @@ def test_what_cannot_be_done_is_refused(options, cause):
 @pytest.mark.parametrize("name", ["bc", "td3-bc"])
 def test_a_built_in_learner_reports_each_tenth(name):
     """Each takes 20 steps on this log."""
-    settings = {"cloning": {"steps": 25}, "td3-bc": {"width": 8, "steps": 20, "epochs": 1000}}
+    settings = {"cloning": {"steps": 21}, "td3-bc": {"width": 8, "steps": 20, "epochs": 1000}}
     config = configure(algorithm=name, settings=settings)
     final = config.learner.fit(SLIDER, 0.9, config).policy
     config.learner.fit(SLIDER[:50], 0.9, config)  # a refit, as for a held-out estimate, adds nothing

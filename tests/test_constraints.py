@@ -21,6 +21,7 @@ from offline_lowrank.data.allowed_actions import state_masks
 from offline_lowrank.models.action_ridge import ActionRidge
 from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.logs import Logs, Target
+from offline_lowrank.planning.unlogged import unlogged_regions
 from offline_lowrank.policies.learned import NetworkPolicy
 from offline_lowrank.policies.onnx_export import onnx_bytes
 from offline_lowrank.policies.preprocessed import preprocessed
@@ -160,6 +161,12 @@ def test_exploring_keeps_to_an_environment_s_masks(tmp_path):
     assert masks[found.data.observations, found.data.actions].all()
     for policy in (ol.load_policy(tmp_path), ol.load_policy(tmp_path / "mixture")):
         assert masks[states, policy(states, action_mask=masks)].all()
+
+
+def test_a_uniform_log_bars_nothing_however_many_columns_it_has():
+    rng, allowed = np.random.default_rng(0), np.ones(300, bool)
+    logs = [(rng.normal(size=(300, 100)), rng.random(300) < 0.5) for _ in range(20)]
+    assert not any(list(unlogged_regions(*log, allowed, rng)) for log in logs)
 
 
 def test_an_action_is_not_recommended_where_it_was_never_logged(tmp_path):

@@ -274,7 +274,7 @@ def test_predict_gives_a_row_for_each_row_with_its_id_as_written(learned, tmp_pa
     (tmp_path / "new.csv").write_text("Customer,Usage\n0042,light\n,\n\n1.10,heavy\n,\n\n")
     predict(learned, tmp_path / "new.csv", out=tmp_path / "a.csv")
     wanted = ["Customer,offer,supported", "0042,007,True", ",,False", ",,False", "1.10,7,True", ",,False"]
-    assert [",".join(line.split(",")[:3]) for line in (tmp_path / "a.csv").read_text().split()] == wanted
+    assert [",".join(line.split(",")[:3]) for line in (tmp_path / "a.csv").read_text().splitlines()] == wanted
 
     arrow, rows = pytest.importorskip("pyarrow"), {"customer": [2**53 + 1, None], "usage": ["light", "heavy"]}
     pytest.importorskip("pyarrow.parquet").write_table(arrow.table(rows), tmp_path / "new.parquet")
@@ -283,7 +283,7 @@ def test_predict_gives_a_row_for_each_row_with_its_id_as_written(learned, tmp_pa
     tables = [tmp_path / "new.parquet", tmp_path / "new.jsonl", pytest.importorskip("polars").DataFrame(rows)]
     for number, table in enumerate(tables):
         predict(learned, table, out=(out := tmp_path / f"{number}.csv"))
-        assert [row.rsplit(",", 2)[0] for row in out.read_text().split()[1:]] == [
+        assert [",".join(row.split(",")[:3]) for row in out.read_text().splitlines()[1:]] == [
             "9007199254740993,007,True",
             ",7,True",
         ]

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from offline_lowrank.arrays import Array, at_most
 
-_EVIDENCE = 6.0  # the gain in log-likelihood that a split needs
+_EVIDENCE = 6.0  # the gain in log-likelihood that a split needs, beyond what the choice of its column gives by chance
 _LEAVES = 32
 _ROWS, _OTHER_ROWS, _OTHERS_A_ROW = 10_000, 2000, 10
 
@@ -26,7 +26,7 @@ def unlogged_regions(states: Array, taken: Array, allowed: Array, rng: np.random
     own = at_most(np.flatnonzero(taken), _ROWS, rng)
     others = at_most(np.flatnonzero(allowed & ~taken), min(_OTHER_ROWS + _OTHERS_A_ROW * len(own), _ROWS), rng)
     rows = np.concatenate([own, others])
-    least = _EVIDENCE / math.log(2) / len(rows)
+    least = (_EVIDENCE + math.log(states.shape[1])) / math.log(2) / len(rows)
     grower = DecisionTreeClassifier(
         criterion="entropy", max_leaf_nodes=_LEAVES, min_impurity_decrease=least, random_state=0
     )
