@@ -68,7 +68,7 @@ def opened(name: str, folder: Path, seed: int) -> Task:
     return resolve_task(path, (), configure(), Options(env=env))
 
 
-def scored(name: str, task: Task, policy: Any, seed: int) -> float:
+def scored(name: str, task: Task, policy: Any, seed: int) -> float | None:
     """D4RL's score, a raw return, or for a table the share of a good rule's gain. None is the logging policy."""
     if name in TABLES:
         ours = policy and (lambda rows: policy.predict(rows)[TABLES[name]].to_numpy())
@@ -77,6 +77,8 @@ def scored(name: str, task: Task, policy: Any, seed: int) -> float:
             for each in (None, business_logs.RULES[name], ours)
         )
         return (own - logged) / (good - logged)
+    if policy is None and task.why_another_task(task.data):
+        return None
     episodes = _LONG_EPISODES if name.split("-")[0] in ENVS else _SHORT_EPISODES
     mean = float((roll_out(policy, task.simulator, episodes, seed) if policy else task.data).returns().mean())
     return mean if name in LOGS or not task.references else task.references.score(mean)
@@ -92,8 +94,9 @@ def fitted(name: str, seed: int, learner: str, options: argparse.Namespace) -> d
     )
     fit, seconds = learn(states := preprocess(task.data, config), task.gamma, config)
 
-    def score(policy: Any) -> float:
-        return round(scored(name, task, policy and with_table(policy, task), seed), 3)
+    def score(policy: Any) -> float | None:
+        found = scored(name, task, policy and with_table(policy, task), seed)
+        return found and round(found, 3)
 
     row = {"dataset": name, "seed": seed, "learner": learner, "seconds": round(seconds, 1), "log": score(None)}
     row |= {"score": score(fit.policy), "chosen": fit.candidates[fit.chosen].name if fit.candidates else None}

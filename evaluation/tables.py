@@ -31,6 +31,15 @@ _APART = ("real", "ogbench")
 _LONGER = ("baselines", "rebrac", "target-rate")
 _LOCOMOTION = r"(?:hopper|walker2d|halfcheetah)-medium(?:-replay|-expert)?-v2"
 _USUAL_BASELINES = ["BC", "10% BC", "TD3+BC", "IQL", "ReBRAC"]
+_ABLATIONS = {
+    "untrained features": "Features that are not learned",
+    "no uncertainty term": "No uncertainty term in the plans",
+    "clone of the best part": "Always the clone of the best part",
+    "steered clone": "Always the steered clone",
+    "close plan": "Always the close plan",
+    "boldest plan": "Always the boldest plan",
+    "best candidate": "The candidate that turned out best, which no fit can know",
+}
 _MARKED = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -101,28 +110,52 @@ def longer_baselines() -> Table:
     return Table("longer-baselines", "", "", head, rows)
 
 
-def small_suite() -> Table:
-    """Each set's scores over its seeds, and then the mean of the subsets'."""
-    runs = pd.read_json(HERE / "results" / "small-suite.jsonl", lines=True).query("learner == 'rep-lcb'")
-    listed = runs.candidates.dropna()  # a plan on kernel features has none
+def _fits() -> pd.DataFrame:
+    """The fits of small_suite.py. Each candidate that was scored is a column, and `bc` learns the whole log's clone."""
+    runs = pd.read_json(HERE / "results" / "small-suite.jsonl", lines=True)
+    fits = runs.query("learner == 'rep-lcb'").set_index(["dataset", "seed"])
+    listed = fits.candidates.dropna()
     scores = pd.DataFrame([{name: each["score"] for name, each in own.items()} for own in listed], listed.index)
-    columns = {"The log": runs.log, "rep-lcb": runs.score, "bc": scores["clone of the whole log"]}
-    table = pd.DataFrame(columns | {"Boldest plan": scores["boldest plan"], "Best candidate": scores.max(axis=1)})
+    learners = runs.pivot(index=["dataset", "seed"], columns="learner", values="score")
+    columns = [fits.log.rename("The log"), learners, scores, scores.max(axis=1).rename("best candidate")]
+    return pd.concat(columns, axis=1).rename(columns={"clone of the whole log": "bc"}).sort_index()
+
+
+def _scores(key: str, pattern: str, others: list[str], mean: bool) -> Table:
+    """REP-LCB's scores over the seeds of each set whose name matches, beside the means of `others`."""
+    fits = _fits().loc[lambda all_: all_.index.get_level_values("dataset").str.fullmatch(pattern)]
+    means = (sets := fits.groupby("dataset"))[["rep-lcb", *others]].mean()
     rows = [
         [
             Text(str(name)),
-            Text(str(len(own))),
-            *(_spread(own[key].tolist() if key == "rep-lcb" else own[[key]].mean().dropna().tolist()) for key in table),
+            Text(str(own["rep-lcb"].count())),
+            _spread(own["rep-lcb"].dropna().tolist()),
+            *(_spread(means.loc[name, [column]].dropna().tolist()) for column in others),
         ]
-        for name, own in sorted(table.groupby(runs.dataset), key=lambda each: not str(each[0]).endswith("-10k"))
+        for name, own in sets
     ]
-    means = table[subsets := runs.dataset.str.endswith("-10k")].groupby(runs.dataset[subsets]).mean()
-    rows.insert(len(means), [Text("Mean of the subsets"), Text(""), *(_spread([mean]) for mean in means.mean())])
-    return Table("small-suite", "", "", ["Dataset", "Seeds", *table], rows)
+    rows += [[Text("Mean"), Text(""), *(_spread([each]) for each in means.mean())]] * mean
+    return Table(key, "", "", ["Dataset", "Seeds", *means], rows)
+
+
+def small_suite() -> list[Table]:
+    runner = "(?:hopper|walker2d|halfcheetah)-"
+    subsets = _fits().loc[lambda all_: all_.index.get_level_values("dataset").str.endswith("-10k")]
+    rows = [
+        [Text(meaning), Text(str(len(own))), *(_spread([each]) for each in own.mean())]
+        for column, meaning in _ABLATIONS.items()
+        if column in subsets and len(own := subsets[[column, "rep-lcb"]].dropna())
+    ]
+    return [
+        _scores("subsets", f"{runner}.*-10k", ["The log", "bc"], mean=True),
+        _scores("locomotion", f"{runner}(?!.*-10k).*", ["The log"], mean=True),
+        _scores("other-tasks", f"(?!{runner}).*", ["The log", "bc"], mean=False),
+        Table("ablations", "", "", ["Learner", "Fits", "Mean score", "The defaults on the same fits"], rows),
+    ]
 
 
 def filled(text: str, board: Fields, apart: Mapping[str, Fields]) -> str:
-    own = [small_suite(), published_locomotion(), longer_baselines()]
+    own = [*small_suite(), published_locomotion(), longer_baselines()]
     for suite, other in apart.items():
         own += [of_suite(suite, other), *(table._replace(key=f"{suite}-{table.key}") for table in tables(other))]
     made = {table.key: markdown_rows(table) for table in (*tables(board), *own)}
