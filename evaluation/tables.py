@@ -121,9 +121,12 @@ def _fits() -> pd.DataFrame:
     return pd.concat(columns, axis=1).rename(columns={"clone of the whole log": "bc"}).sort_index()
 
 
-def _scores(key: str, pattern: str, others: list[str], mean: bool) -> Table:
-    """REP-LCB's scores over the seeds of each set whose name matches, beside the means of `others`."""
-    fits = _fits().loc[lambda all_: all_.index.get_level_values("dataset").str.fullmatch(pattern)]
+def _matching(fits: pd.DataFrame, pattern: str) -> pd.DataFrame:
+    return fits[fits.index.get_level_values("dataset").str.fullmatch(pattern)]
+
+
+def _scores(key: str, fits: pd.DataFrame, others: list[str], mean: bool) -> Table:
+    """REP-LCB's scores over the seeds of each set, beside the means of `others`."""
     means = (sets := fits.groupby("dataset"))[["rep-lcb", *others]].mean()
     rows = [
         [
@@ -139,17 +142,17 @@ def _scores(key: str, pattern: str, others: list[str], mean: bool) -> Table:
 
 
 def small_suite() -> list[Table]:
-    runner = "(?:hopper|walker2d|halfcheetah)-"
-    subsets = _fits().loc[lambda all_: all_.index.get_level_values("dataset").str.endswith("-10k")]
+    fits, runner = _fits(), "(?:hopper|walker2d|halfcheetah)-"
+    subsets = _matching(fits, f"{runner}.*-10k")
     rows = [
         [Text(meaning), Text(str(len(own))), *(_spread([each]) for each in own.mean())]
         for column, meaning in _ABLATIONS.items()
         if column in subsets and len(own := subsets[[column, "rep-lcb"]].dropna())
     ]
     return [
-        _scores("subsets", f"{runner}.*-10k", ["The log", "bc"], mean=True),
-        _scores("locomotion", f"{runner}(?!.*-10k).*", ["The log"], mean=True),
-        _scores("other-tasks", f"(?!{runner}).*", ["The log", "bc"], mean=False),
+        _scores("subsets", subsets, ["The log", "bc"], mean=True),
+        _scores("locomotion", _matching(fits, f"{runner}(?!.*-10k).*"), ["The log"], mean=True),
+        _scores("other-tasks", _matching(fits, f"(?!{runner}).*"), ["The log", "bc"], mean=False),
         Table("ablations", "", "", ["Learner", "Fits", "Mean score", "The defaults on the same fits"], rows),
     ]
 
