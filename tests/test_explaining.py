@@ -1,7 +1,5 @@
 """Each row's gain, the segments, the rules and exploring, on logs whose truth is known by construction."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,15 +44,11 @@ def test_a_row_has_its_gain_over_the_usual_offer_and_the_next_best_one(learned):
     assert answer.runner_up.fillna("").tolist() == ["mail", "mail", ""]
 
 
-def test_a_gain_has_its_error_and_a_loss_is_given_only_where_it_is_clear(learned):
+def test_a_gain_has_its_error_and_can_be_a_loss(learned):
     """About 500 rows of unit noise stand behind the first gain. Only mail is left to the second, and it loses."""
     rows, policy = pd.DataFrame({"kind": ["new", "old"], "may": [ALL, "mail"]}), learned[0].policy
     assert policy.predict(rows).expected_gain_error[0] == pytest.approx(500**-0.5, rel=0.5)
     assert policy.predict(rows).expected_gain[1] < 0
-    gains = policy.table.gains
-    vague = replace(gains, weights=np.concatenate([gains.weights[:1], 100 * gains.weights[1:]]))
-    answer = replace(policy, table=replace(policy.table, gains=vague)).predict(rows)
-    assert answer.expected_gain.isna().tolist() == [False, True] and "cannot tell" in answer.expected_gain_reason[1]
 
 
 def test_an_ensemble_s_gain_is_split_by_where_its_rollouts_start():

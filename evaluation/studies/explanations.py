@@ -15,7 +15,7 @@ from offline_lowrank.ope.combined import combined
 from offline_lowrank.ope.logs import Logs, Target
 from offline_lowrank.ope.row_gains import fitted_gains
 from offline_lowrank.policies.compatibility import fitted_to, logs_fitted_to
-from offline_lowrank.policies.gains import feature_values, is_unclear
+from offline_lowrank.policies.gains import feature_values
 from offline_lowrank.policies.logged_support import logged_support
 from offline_lowrank.workflows.segments import segments
 
@@ -62,7 +62,7 @@ def row_gains(options, axes):
             found, errors = gains.of(feature_values(asked.observations, schema), asked.actions, data.action_space)
             kept = logged_support(data).supported(asked.observations, asked.actions, data.action_space)
             frame = pd.DataFrame({"estimated": found, "error": errors, "true": true})[kept]
-            groups = np.where(is_unclear(found, errors), "blank", "loss")[kept].astype(object)
+            groups = np.full(len(frame), "loss", object)
             gained = frame.estimated >= 0
             groups[gained] = pd.qcut(frame.estimated[gained], 3, labels=["low", "middle", "high"])
             means = frame.groupby(groups).mean().assign(share=pd.Series(groups).value_counts(normalize=True))

@@ -10,7 +10,6 @@ from offline_lowrank.spaces.protocol import Space
 
 WIDEST = 512
 _MOST_FLAGS = 32
-_CLEAR = 3  # standard errors, which leave out the errors of V and of the features
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +51,6 @@ class Gains:
             for column in np.unique(taken := places(actions, listed, space)):
                 found[taken == column] = features[taken == column] @ self.weights[..., column].T
         return found[:, 0], np.sqrt(np.square(found[:, 1:]).mean(axis=1))
-
-
-def is_unclear(gains: Array, errors: Array) -> Array:
-    """A plan is evidence for the action that it chose, so a loss is believed only where the log shows it clearly."""
-    return (gains < 0) & (gains > -_CLEAR * errors)
 
 
 def feature_values(observations: Array, schema: Schema, mask: Array | None = None) -> Array:

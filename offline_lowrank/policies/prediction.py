@@ -23,7 +23,7 @@ from offline_lowrank.data.sources.tables.order import episode_numbers, in_order
 from offline_lowrank.data.transitions import Transitions
 from offline_lowrank.errors import InputError
 from offline_lowrank.policies.exploring import explored
-from offline_lowrank.policies.gains import feature_values, finite_actions, is_unclear, places
+from offline_lowrank.policies.gains import feature_values, finite_actions, places
 from offline_lowrank.policies.inputs import flat_batch
 from offline_lowrank.policies.preprocessing import Preprocessor
 from offline_lowrank.policies.protocol import Policy
@@ -32,11 +32,7 @@ from offline_lowrank.spaces.protocol import Space
 
 SUPPORTED, GAIN, RUNNER_UP, PROPENSITY = "supported", "expected_gain", "runner_up", "propensity"
 ERROR, REASON = f"{GAIN}_error", f"{GAIN}_reason"
-_NO_GAIN = (
-    "The row cannot be read.",
-    "The log has too few similar rows with this action.",
-    "The log cannot tell whether this action gains or loses here.",
-)
+_NO_GAIN = "The row cannot be read.", "The log has too few similar rows with this action."
 
 
 class Recommender(Protocol):
@@ -132,7 +128,7 @@ def _answers(
         return result
     values = feature_values(observations, table.schema, mask)
     gains, errors = table.gains.of(values, actions, space)
-    unknown = [~readable, ~supported, is_unclear(gains, errors)]
+    unknown = [~readable, ~supported]
     result[GAIN], result[ERROR] = np.where(np.any(unknown, axis=0), np.nan, [gains, errors])
     result[REASON] = pd.Series(np.select(unknown, _NO_GAIN, "")).replace("", np.nan)
     if (listed := finite_actions(space)) is not None:
