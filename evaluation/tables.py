@@ -36,6 +36,7 @@ _ABLATIONS = {
     "no uncertainty term": "No uncertainty term in the plans",
     "clone of the best part": "Always the clone of the best part",
     "steered clone": "Always the steered clone",
+    "steadied clone": "Always the steadied clone",
     "close plan": "Always the close plan",
     "boldest plan": "Always the boldest plan",
     "best candidate": "The candidate that turned out best, which no fit can know",

@@ -49,6 +49,7 @@ def test_all_above_a_failure_is_at_stake_unless_the_judges_agree_on_each_rollout
     rollouts = np.array([[[80, 120], [120, 80]], [[80, 120], [81, 119]], [[0, 10], [10, 0]]])
     assert at_stake(rollouts, 30) == pytest.approx([100 - 30, 100 - 30, 0])
     assert at_stake(rollouts[1:2], 30) == pytest.approx([10 * 1])
+    assert at_stake(rollouts[1:2] + np.array([0, 70])[:, None, None], 30) == pytest.approx([10, 20])
 
 
 def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_rows():
@@ -57,7 +58,7 @@ def test_a_failure_is_likelier_far_from_the_clone_in_a_rough_simulator_of_few_ro
 
     assert rates([0, 1, 2], 0.05, 2000) == pytest.approx([0, 0.5, 2])
     assert rates([1], 0.1, 2000) == pytest.approx(1) == rates([1], 0.05, 1000)
-    assert rates([0, 1], 0.05, 10**9) == pytest.approx([0, 0.25])
+    assert rates([0, 0.5, 1], 0.05, 10**9) == pytest.approx([0, 0.1, 0.2])
 
 
 @pytest.fixture(scope="module")
@@ -93,9 +94,20 @@ def test_a_gain_that_only_some_members_show_is_not_accepted(levers, deluded):
     assert model.step(states, imagined(states), PLANNERS).rewards > 0.5
     assert levers.step(states, imagined(states), JUDGES).rewards.abs() < 0.1
     clone = MLP([(torch.zeros(1, 4), torch.zeros(4))])
-    gains, bounds = lower_bounds([still, real, imagined], clone, model, 2000, configure())
+    (gains, bounds), (_, refused) = (
+        lower_bounds([still, plan], [False, True], clone, model, 2000, configure()) for plan in (real, imagined)
+    )
     assert gains[1] == pytest.approx(10 * 0.8, abs=0.5)
-    assert bounds[2] < bounds[0] == 0 < bounds[1] < gains[1]
+    assert refused[1] < bounds[0] == 0 < bounds[1] < gains[1]
+
+
+def test_only_a_plan_pays_for_an_error_that_the_judges_may_share(levers):
+    """The same actor is judged as a clone and as a plan. Luck is shared, so the rollouts' error is next to nothing."""
+    still, real = (MLP([(torch.zeros(1, 2), torch.tensor(each))]) for each in ([0.0, 0], [0.8, 0]))
+    clone = MLP([(torch.zeros(1, 4), torch.zeros(4))])
+    gains, bounds = lower_bounds([still, real, real], [False, False, True], clone, levers, 2000, configure())
+    assert gains[2] == pytest.approx(gains[1])
+    assert bounds[2] < bounds[1] - 0.1 and bounds[1] == pytest.approx(10 * 0.8, abs=0.6)
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +118,8 @@ def slider():
 def test_a_result_lists_the_candidates_and_its_policy_is_the_one_with_the_highest_bound(slider):
     result = run(slider, env="Slider-v0", settings=BRIEF, episodes=2)
     rows = result.summary["plan"]["candidates"]
-    assert len({row["name"] for row in rows}) == len(rows) == 7
-    assert (rows[0]["name"], rows[0]["gain"], rows[0]["lower_bound"]) == ("steered clone", 0, 0)
+    assert len({row["name"] for row in rows}) == len(rows) == 8
+    assert (rows[0]["name"], rows[0]["gain"], rows[0]["lower_bound"]) == ("steadied clone", 0, 0)
     assert all(row["lower_bound"] <= row["gain"] for row in rows)
     (chosen,) = (row for row in rows if row["chosen"])
     assert chosen["lower_bound"] == max(row["lower_bound"] for row in rows)
@@ -118,7 +130,7 @@ def test_a_result_lists_the_candidates_and_its_policy_is_the_one_with_the_highes
 def test_where_nothing_can_be_gained_it_clones_unless_a_given_alpha_asks_for_a_plan(slider, alpha, kind):
     flat = Transitions(slider.observations, slider.actions, np.ones(len(slider)), timeouts=slider.timeouts)
     fit = RepLCB().fit(flat, 0.9, configure("gaussian", "quick", alpha=alpha, settings=BRIEF))
-    assert [each.gain for each in fit.candidates] == pytest.approx([0] * 7, abs=1e-4)
+    assert [each.gain for each in fit.candidates] == pytest.approx([0] * 8, abs=1e-4)
     assert (fit.plan["kind"], fit.candidates[fit.chosen].planned) == (kind, alpha != "auto")
     assert fit.policy is fit.candidates[fit.chosen].policy
 

@@ -1,8 +1,10 @@
 """Steering a clone back to the logged episodes, in a system whose dynamics are known."""
 
 import numpy as np
+import pytest
 
 from offline_lowrank import Transitions
+from offline_lowrank.algorithms.rep_lcb import RepLCB
 from offline_lowrank.algorithms.representation import represent
 from offline_lowrank.api.config import configure
 from offline_lowrank.nn.batches import Batches
@@ -34,3 +36,20 @@ def test_a_steered_clone_returns_to_the_logged_line_though_the_log_never_does():
         last = played(actor_policy(network.copy(2), simulator.scaling, data), 0.1, rng)[2][19::20]
         offsets.append(np.abs(np.diff(last)).mean())
     assert offsets[1] < 0.1 / 3 < offsets[0]
+
+
+@pytest.mark.parametrize(("prize", "sign"), [(0, -1), (300, 1)], ids=["a cliff", "a goal"])
+def test_a_steadied_clone_heeds_how_episodes_end_and_no_other_reward(prize, sign):
+    """A walk ends past 1, with a `prize`. The other rewards favour the opposite direction to the one that this does."""
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(300):
+        place = rng.uniform(0, 0.5)
+        while place <= 1:
+            reached = place + 0.2 * (action := np.clip(rng.normal(0.3, 0.3), -1, 1))
+            rows.append((place, action, prize if reached > 1 else 1 - sign * action / 2, reached, reached > 1))
+            place = reached
+    data = Transitions(*map(np.array, zip(*rows, strict=True)))
+    brief = {"gaussian": {"ranks": [16], "steps": 600}, "cloning": {"steps": 200}, "actor-critic": {"rounds": 80}}
+    fit = RepLCB().fit(data, 0.95, configure("gaussian", settings=brief | {"values": {"steps": 300}}))
+    steadied, tracker = (each.policy(data.observations).mean() for each in fit.candidates[:2])
+    assert sign * (steadied - tracker) > 0.01

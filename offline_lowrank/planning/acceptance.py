@@ -26,7 +26,7 @@ _ROLLOUTS = (24, 500)  # in each half of the work
 _RISK = 0.05  # that any of the bounds fails
 _LOST_REWARD = 0.01  # a quantile
 _ENOUGH_ROWS = 20_000  # for each column. It is set by measurement: see docs/method.md.
-_LEAST_RATE = 0.25
+_LEAST_RATE = 0.2
 _SHARED = 10.0  # times the judges' own differences
 _EVERY = 4  # steps, at which distances are measured
 _STREAMS = 5, 6
@@ -40,9 +40,12 @@ class Judged(NamedTuple):
 
 
 def lower_bounds(
-    actors: Sequence[MLP], clone: MLP, simulator: LearnedSimulator, rows: int, context: Context
+    actors: Sequence[MLP], planned: Sequence[bool], clone: MLP, simulator: LearnedSimulator, rows: int, context: Context
 ) -> tuple[list[float], list[float]]:
-    """Each actor's gain in return over the first, and a lower bound on it. Each plays twice `rows` steps in a judge."""
+    """Each actor's gain in return over the first, and a lower bound on it. Each plays twice `rows` steps in a judge.
+
+    The `planned` ones sought the simulator's reward, and so may have found an error that the judges share.
+    """
     data = simulator.outcomes.batches.data
     steps = judged_steps(data)
 
@@ -55,7 +58,7 @@ def lower_bounds(
     columns = np.count_nonzero(simulator.scaling.encoder.gain) + simulator.scaling.action_width
     distances = np.mean([half.distances for half in halves], axis=0)
     chances = failure_chances(distances, simulator.disagreement, len(data) / columns)
-    gains, bounds = gains_and_bounds(returns, (chances - chances[0]).clip(min=0) * stakes)
+    gains, bounds = gains_and_bounds(returns, chances * stakes * np.array(planned))
     return gains.tolist(), bounds.tolist()
 
 
@@ -72,9 +75,11 @@ def gains_and_bounds(returns: Array, losses: Array) -> tuple[Array, Array]:
 def at_stake(returns: Array, failed: float) -> Array:
     """What an error that the members share could cost each actor: all that it earns above a `failed` episode's return.
 
-    It is less where the judges' own differences hardly move a rollout's return, since errors do not compound there.
+    It is only a share of that where the judges' own differences move a rollout's return by little of what the first
+    actor earns, since errors do not compound there.
     """
-    return np.clip(returns.mean(axis=(1, 2)) - failed, 0, _SHARED * np.ptp(returns, axis=1).mean())
+    earned, compounded = (returns.mean(axis=(1, 2)) - failed).clip(min=0), _SHARED * np.ptp(returns, axis=1).mean()
+    return earned * (compounded / earned[0] if compounded < earned[0] else 1)
 
 
 def failure_chances(distances: Array, disagreement: float, rows_a_column: float) -> Array:
@@ -82,9 +87,10 @@ def failure_chances(distances: Array, disagreement: float, rows_a_column: float)
 
     It grows with the members' `disagreement` on the data. Like the variance of a regression's prediction, it grows with
     the square of the distance from the clone, and falls with the rows for each column that varies. It falls only
-    so far, since a network of a fixed size keeps some errors however long the log is.
+    so far, since no log shows a contact that its policy always avoided. The chance of meeting one grows with the share
+    of the actor's steps that are unlike the log's, and so with the distance itself.
     """
-    return -np.expm1(-max(_ENOUGH_ROWS / rows_a_column * disagreement, _LEAST_RATE) * distances**2)
+    return -np.expm1(-np.maximum(_ENOUGH_ROWS / rows_a_column * disagreement * distances**2, _LEAST_RATE * distances))
 
 
 def judged_steps(data: Transitions) -> int:

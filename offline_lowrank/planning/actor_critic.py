@@ -1,7 +1,6 @@
 """The planner for the learned simulator: candidates from a clone of the log to a bold plan, with their lower bounds."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from offline_lowrank.arrays import Array
 from offline_lowrank.context import Context
-from offline_lowrank.data.transitions import Transitions
+from offline_lowrank.data.transitions import Transitions, with_rewards
 from offline_lowrank.models.simulator import LearnedSimulator
 from offline_lowrank.nn.batches import Batches
 from offline_lowrank.nn.mlp import MLP
@@ -28,11 +27,12 @@ from offline_lowrank.planning.values import fit_logged_values
 from offline_lowrank.policies.learned import LearnedPolicy, actor_policy
 from offline_lowrank.settings import Weight
 
-_CLONES = _STEERED, _BEST, _WHOLE = "steered clone", "clone of the best part", "clone of the whole log"
+_STEADIED, _STEERED, _CLOSE = "steadied clone", "steered clone", "close plan"
+_BEST, _WHOLE = "clone of the best part", "clone of the whole log"
 # Each plan, with the weight of its support term.
-_PLANS = {"close plan": 0.6, "timid plan": 0.15, "bold plan": 0.03, "boldest plan": 0.003}
-_CLOSE, *_BOLD = _PLANS
-_BOLD_PENALTY = 0.5
+_PLANS = {"timid plan": 0.15, "bold plan": 0.03, "boldest plan": 0.003}
+_STEADYING_SUPPORT = 0.6
+_PLANS_PENALTY = 0.5
 _LATER = 0.5  # of the rounds, for a plan that goes on from another
 _STEERING_UPDATES, _JUDGED_ROWS = 2, 48  # for each round of a plan
 _FEW_ROWS = 50_000  # beyond so many, the penalty shrinks as 1/√n, as a width does
@@ -57,7 +57,7 @@ class ActorCritic(Planner[LearnedSimulator]):
         self, model: LearnedSimulator, penalty: Penalty, data: Transitions, gamma: float, context: Context
     ) -> LearnedPolicy:
         stages = _Stages(model, penalty, data, gamma, self.rounds)
-        return actor_policy(stages.bold(stages.start(context), context)[_BOLD[-1]], model.scaling, data)
+        return actor_policy([*stages.plans(stages.start(context), context).values()][-1], model.scaling, data)
 
     def candidates(
         self, model: LearnedSimulator, penalty: Penalty, data: Transitions, gamma: float, context: Context
@@ -67,14 +67,14 @@ class ActorCritic(Planner[LearnedSimulator]):
         stages = _Stages(model, penalty, data, gamma, self.rounds)
         start, whole = side_by_side((stages.start, stages.clone), context)
         assert isinstance(start, Start) and isinstance(whole, MLP)
-        near, bold = side_by_side((partial(stages.near, start), partial(stages.bold, start)), context)
-        networks = {_BEST: start.clone, _WHOLE: whole} | near | bold
-        names = [name for name in (*_CLONES, *_PLANS) if name in networks]
-        actors = [networks[name].copy(model.scaling.action_width) for name in names]
-        gains, bounds = lower_bounds(actors, networks[names[0]], model, _JUDGED_ROWS * self.rounds, context)
+        steering, plans = side_by_side((partial(stages.steered, start), partial(stages.plans, start)), context)
+        clones = steering | {_BEST: start.clone, _WHOLE: whole}
+        actors = {name: each.copy(model.scaling.action_width) for name, each in (clones | plans).items()}
+        planned = [name in plans for name in actors]
+        judged = lower_bounds([*actors.values()], planned, start.clone, model, _JUDGED_ROWS * self.rounds, context)
         return [
-            Candidate(name, actor_policy(actor, model.scaling, data), name in _PLANS, gain, bound)
-            for name, actor, gain, bound in zip(names, actors, gains, bounds, strict=True)
+            Candidate(name, actor_policy(actor, model.scaling, data), name in plans, gain, bound)
+            for (name, actor), gain, bound in zip(actors.items(), *judged, strict=True)
         ]
 
 
@@ -102,36 +102,51 @@ class _Stages:
         rows = better_rows(batches, values, self.gamma)
         return Start(clone(batches, trainer, rows), values, rows)
 
-    def near(self, start: Start, context: Context) -> dict[str, MLP]:
-        """The steered clone, where the actions are continuous, and a plan that stays close to it."""
-        found = {}
-        if self.model.scaling.codec.head == "laplace":
-            updates = _STEERING_UPDATES * self.rounds
-            start = start._replace(clone=steered(start.clone, start.rows, self.model, self.gamma, updates, context))
-            found[_STEERED] = start.clone
-        return found | {_CLOSE: self.plans(start, [_PLANS[_CLOSE]], False, context)[0]}
+    def steered(self, start: Start, context: Context) -> dict[str, MLP]:
+        """Where actions are continuous, the clone learns to track logged episodes, and then to avoid what ends them."""
+        if self.model.scaling.codec.head != "laplace":
+            return {}
+        tracker = steered(start.clone, start.rows, self.model, self.gamma, _STEERING_UPDATES * self.rounds, context)
+        return {_STEADIED: _halfway(self._steady_plan(tracker, start, context), tracker), _STEERED: tracker}
 
-    def bold(self, start: Start, context: Context) -> dict[str, MLP]:
-        """Each goes on from the one before it, and the first from the plain clone, in case steering does harm."""
-        ladder = [_PLANS[name] * self.penalty.support for name in _BOLD]
-        return dict(zip(_BOLD, self.plans(start, ladder, True, context), strict=True))
+    def _steady_plan(self, tracker: MLP, start: Start, context: Context) -> MLP:
+        """Every step that goes on pays the same, so the plan does not go where the simulator overrates the reward."""
+        data, scaling, rounds = self.data, self.model.scaling, self._rounds(context)
+        paid = data.rewards[start.rows[~data.terminals[start.rows]]]
+        reward = float(paid.mean()) if len(paid) else 0.0
+        batches = Batches(with_rewards(data, np.where(data.terminals, data.rewards, reward)), context, scaling, 2)
+        limits = start.values.lowest, start.values.highest
+        values = fit_logged_values(batches, Trainer(data, context), self.gamma, *limits)
+        simulator = PenalisedSimulator(self.model, self.penalty, self.gamma, reward / scaling.reward_unit)
+        return PolicyIteration(batches, Start(tracker, values, start.rows)).improved(
+            simulator, _STEADYING_SUPPORT, rounds, lambda done, _: context.progress("Planning", done, rounds)
+        )
 
-    def plans(self, start: Start, ladder: Sequence[float], bold: bool, context: Context) -> list[MLP]:
-        """The `bold` ones pay less of a penalty that was set from the data, and make the fit's learning curve."""
-        share = _BOLD_PENALTY if bold and self.penalty.proportional else 1
-        penalty = replace(self.penalty, alpha=share * self.penalty.alpha)
-        batches = Batches(self.data, context, self.model.scaling, 2 + bold)
-        iteration, first = PolicyIteration(batches, start), Trainer(self.data, context).budget(self.rounds)
-        rounds = [math.ceil(first * (_LATER if at else 1)) for at in range(len(ladder))]
+    def plans(self, start: Start, context: Context) -> dict[str, MLP]:
+        """Each goes on from the one before, and the first from the plain clone, in case steering does harm.
+
+        They pay less of a penalty that was set from the data, and make the fit's learning curve.
+        """
+        penalty = replace(self.penalty, alpha=self.penalty.alpha * (_PLANS_PENALTY if self.penalty.proportional else 1))
+        iteration = PolicyIteration(batches := Batches(self.data, context, self.model.scaling, 3), start)
+        rounds = [math.ceil(self._rounds(context) * (_LATER if at else 1)) for at in range(len(_PLANS))]
         reports = Reports(context.report, lambda: actor_policy(iteration.actor, batches.scaling, self.data))
-        simulator, actors, total = PenalisedSimulator(self.model, penalty, self.gamma), list[MLP](), sum(rounds)
+        simulator, actors, total = PenalisedSimulator(self.model, penalty, self.gamma), dict[str, MLP](), sum(rounds)
 
         def after_round(done: int, mean_return: Tensor) -> None:
             done += sum(rounds[: len(actors)])
-            if bold:
-                reports.after(done, done / total, {"penalised_return": mean_return})
+            reports.after(done, done / total, {"penalised_return": mean_return})
             context.progress("Planning", done, total)
 
-        for support, count in zip(ladder, rounds, strict=True):
-            actors.append(iteration.improved(simulator, support, count, after_round))
-        return actors
+        for (name, support), count in zip(_PLANS.items(), rounds, strict=True):
+            actors[name] = iteration.improved(simulator, support * self.penalty.support, count, after_round)
+        return {_CLOSE: _halfway(next(iter(actors.values())), start.clone)} | actors
+
+    def _rounds(self, context: Context) -> int:
+        return Trainer(self.data, context).budget(self.rounds)
+
+
+def _halfway(plan: MLP, clone: MLP) -> MLP:
+    """The mean of their weights. A plan's gain levels off with its distance, while the harm of its errors grows."""
+    (mean := plan.copy()).move_towards(clone.copy(len(plan.weights()[-1][1])), 0.5)
+    return mean

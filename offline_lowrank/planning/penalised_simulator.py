@@ -31,10 +31,15 @@ class Rollouts(NamedTuple):
 
 
 class PenalisedSimulator:
-    """In the networks' units, and in the members that are for planning."""
+    """In the networks' units, and in the members that are for planning.
 
-    def __init__(self, simulator: LearnedSimulator, penalty: Penalty, gamma: float) -> None:
-        self.simulator, self._penalty, self.gamma = simulator, penalty, gamma
+    With a `constant` reward for each step that goes on, only terminations and the penalty tell policies apart.
+    """
+
+    def __init__(
+        self, simulator: LearnedSimulator, penalty: Penalty, gamma: float, constant: float | None = None
+    ) -> None:
+        self.simulator, self._penalty, self.gamma, self._constant = simulator, penalty, gamma, constant
         self._whitening = simulator.scaling.tensor(whitening(penalty.covariance) * simulator.feature_gain)
         self._lowest = penalty.scale.lowest / simulator.scaling.reward_unit
         self._range = penalty.scale.range / simulator.scaling.reward_unit
@@ -44,6 +49,8 @@ class PenalisedSimulator:
     def penalised(self, step: Step) -> tuple[Tensor, Tensor]:
         """A step's rewards, and its chances of going on."""
         penalty, rewards, going_on = self._penalty, step.rewards, 1 - step.terminations
+        if self._constant is not None:
+            rewards = self._constant + step.terminations * (rewards - self._constant)
         if not penalty.alpha:
             return rewards, going_on
         if not penalty.proportional:
