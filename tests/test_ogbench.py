@@ -66,14 +66,25 @@ def test_a_task_s_id_gives_its_rewards_and_ends_an_episode_at_its_goal(cache):
 
 
 @needs_ogbench
-def test_the_file_alone_has_the_default_task_and_is_scored_in_no_other(tmp_path):
-    data = load(path := write_walks(tmp_path))
+def test_an_id_without_a_number_has_the_default_task_and_is_scored_in_no_other(tmp_path):
+    write_walks(tmp_path)
+    data = load(path := tmp_path / "pointmaze-medium-navigate-singletask-v0")
     assert fingerprint(data) == fingerprint(load(tmp_path / TASK.format(1)))
     assert TASK.format(1) in data.origin.notes[0]
     convert(data, tmp_path / "copy.hdf5")
     for given in (path, tmp_path / "copy.hdf5"):
         with pytest.raises(InputError, match="has the rewards of pointmaze-medium-singletask-task1-v0"):
             inspect(given, env="pointmaze-medium-singletask-task2-v0")
+
+
+@needs_ogbench
+def test_the_file_s_trajectories_take_the_five_tasks_in_turn(tmp_path):
+    data = load(write_walks(tmp_path))
+    assert data.observations[:, 2:].tolist() == [[1, 0, 0, 0, 0]] * 5 + [[0, 1, 0, 0, 0]] * 3
+    assert np.array_equal(data.observations[:, 2:], data.next_observations[:, 2:])
+    assert data.rewards.tolist() == [-1, -1, 0, -1, -1, -1, -1, -1]  # the second walk passes task 1's goal unpaid
+    convert(data, tmp_path / "copy.hdf5")
+    assert load(tmp_path / "copy.hdf5").origin.env.id == "lowrank/pointmaze-medium-fivetasks-v0"
 
 
 @needs_ogbench
@@ -158,17 +169,17 @@ def test_the_score_is_the_percentage_of_episodes_that_succeed(tmp_path):
 
     def steer(places):
         """By OGBench's own shortest paths, to the goal at x = y = 20."""
-        goal = np.full(2, 20.0)
+        goal, places = np.full(2, 20.0), places[:, :2]
         aims = [maze.get_oracle_subgoal(at, goal)[0] if np.abs(at - goal).max() > 2 else goal for at in places]
         return (aims - places).clip(-1, 1)
 
     scores = []
-    for policy in (steer, np.zeros_like):
+    for name, episodes, policy in ((TASK.format(1), 2, steer), (TASK.format(1), 2, np.zeros_like), (FILE, 5, steer)):
         config = configure(algorithm=lambda data, seed, policy=policy: policy)
-        task = cell_job.task_of({"source": str(tmp_path / TASK.format(1)), "compare": [], "episodes": 2}, config)
+        task = cell_job.task_of({"source": str(tmp_path / name), "compare": [], "episodes": episodes}, config)
         result = learn_and_score(task, config)[0]
         scores.append((result.success_rate, result.normalized_score, result.mean_return > -1000))
-    assert scores == [(1, 100, True), (0, 0, False)]
+    assert scores == [(1, 100, True), (0, 0, False), (0.2, 20, True)]  # the other four tasks have other goals
 
 
 @needs_ogbench

@@ -9,7 +9,7 @@ from offline_lowrank.data.origin import Origin
 TOY = "toy MDPs"
 BUILT_IN, OFFICIAL, SUBSET, REPLICA, UNVERIFIED = "built-in", "official", "subset", "replica", "unverified"
 _FAMILIES = {
-    "OGBench": "-singletask-",
+    "OGBench": "-(singletask|fivetasks)-",
     "grids": "minigrid|babyai",
     "mazes": "antmaze|pointmaze|maze2d",
     "hands": r"adroit|\b(door|hammer|pen|relocate)[-/](human|cloned|expert)",

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from offline_lowrank.arrays import Array
+from offline_lowrank.data.catalogue.ogbench_ids import FIVE_TASKS
 from offline_lowrank.data.origin import NAMESPACE
 from offline_lowrank.envs import known
 from offline_lowrank.envs.finite import FiniteMDP
@@ -90,6 +91,9 @@ def register_envs() -> None:
     for name, maker in _MAKERS.items():
         if f"{NAMESPACE}{name}-v0" not in gym.registry:
             gym.register(f"{NAMESPACE}{name}-v0", f"{__name__}:{maker.__name__}")
+    for name, env_id in FIVE_TASKS.items():
+        if env_id not in gym.registry:
+            gym.register(env_id, f"{__package__}.ogbench_tasks:FiveTasks", kwargs={"name": name})
 
 
 def mdp_behind(env: gym.Env[Any, Any], step_limit: int) -> FiniteMDP | None:

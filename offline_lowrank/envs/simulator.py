@@ -62,6 +62,8 @@ class Simulator:
     @property
     def copies(self) -> int:
         """How many are stepped together, so that a policy acts on a batch. OGBench's arm takes a second to build."""
+        if self.spec.id in ogbench_ids.FIVE_TASKS.values():
+            return 1  # so that each task gets every fifth episode
         return 2 if ogbench_ids.is_env_id(self.spec.id) else 20
 
     def make(self) -> gym.Env[Any, Any]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from offline_lowrank.envs.ogbench_tasks import FiveTasks
+
 _PROBES = 3
 
 
@@ -16,6 +18,8 @@ def frames_per_step(atari: Any) -> int:
 def hidden_limit(env: gym.Env[Any, Any]) -> int | None:
     """The most steps that the environment itself lets an episode take, where that is known."""
     inner: Any = env.unwrapped
+    if isinstance(inner, FiveTasks):
+        return inner.step_limit
     packages = {kind.__module__.partition(".")[0] for kind in type(inner).__mro__}
     if "ale_py" in packages:
         return math.ceil(inner.ale.getInt("max_num_frames_per_episode") / frames_per_step(inner)) or None

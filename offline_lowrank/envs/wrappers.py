@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from offline_lowrank.data.catalogue.ogbench_ids import FIVE_TASKS
 from offline_lowrank.data.origin import WRAPPERS, EnvSpec
 from offline_lowrank.envs.packages import is_from
 from offline_lowrank.envs.step_limits import frames_per_step
@@ -64,7 +65,7 @@ def has_no_op_starts(env: gym.Env[Any, Any]) -> bool:
 def wrapped(env: gym.Env[Any, Any], spec: EnvSpec) -> gym.Env[Any, Any]:
     if has_no_op_starts(env):
         env = _NoOpStarts(env)
-    if is_from("ogbench", spec.id):
+    if is_from("ogbench", spec.id) or spec.id in FIVE_TASKS.values():
         env = _SeededDraws(env)
     for name in spec.wrappers:
         if name not in WRAPPERS:

@@ -7,9 +7,14 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+
+from offline_lowrank.arrays import Array
+from offline_lowrank.data.origin import NAMESPACE
+
 SERVER = "https://rail.eecs.berkeley.edu/datasets/ogbench"
-ENV_ID = r"[\w-]+-singletask(-task\d)?-v0$"
-"""A pattern for the ids of its single-task environments."""
+ENV_ID = rf"([\w-]+-singletask(-task\d)?|{NAMESPACE}[\w-]+-fivetasks)-v0$"
+"""A pattern for the ids of its single-task environments, and of ours that take five of those in turn."""
 
 TASKS = range(1, 6)
 _MAZES = ("medium", "large", "giant", "teleport")
@@ -23,6 +28,7 @@ _KINDS: dict[str, tuple[str, ...]] = {
     "scene": _PLAY,
     **{f"puzzle-{size}": _PLAY for size in ("3x3", "4x4", "4x5", "4x6")},
 }
+FIVE_TASKS = {env: f"{NAMESPACE}{env}-fivetasks-v0" for env in _KINDS}
 _NAME = re.compile(
     rf"(?P<env>{'|'.join(_KINDS)})-(?P<kind>\w+)"
     r"(?:-singletask(?:-task(?P<task>[1-5]))?-v0|-v0(?P<part>-val)?\.npz)"
@@ -70,6 +76,11 @@ def entry_named(name: str) -> Entry | None:
 
 def entry_of_id(name: str) -> Entry | None:
     return None if name.endswith(".npz") else entry_named(name)
+
+
+def with_task(observations: Array, tasks: Array | int) -> Array:
+    """With a further column for each task, which is 1 for the observation's own."""
+    return np.concatenate([observations, np.equal.outer(tasks, TASKS)], axis=-1)
 
 
 def is_env_id(env_id: str) -> bool:

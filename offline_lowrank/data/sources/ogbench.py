@@ -1,4 +1,4 @@
-"""OGBench's raw files, which have no rewards. The `ogbench` package works those out for one of its tasks."""
+"""OGBench's raw files, which have no rewards. The `ogbench` package works those out for its tasks."""
 
 import contextlib
 import io
@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from offline_lowrank.arrays import Array
-from offline_lowrank.data.catalogue.ogbench_ids import Entry, entry_named
+from offline_lowrank.data.catalogue.ogbench_ids import FIVE_TASKS, TASKS, Entry, entry_named, with_task
 from offline_lowrank.data.checks.findings import at_rows
 from offline_lowrank.data.formats.numpy_files import open_npz
 from offline_lowrank.data.origin import EnvSpec, Origin
@@ -25,10 +25,14 @@ from offline_lowrank.global_generator import global_generator
 
 _STATES = ("qpos", "button_states")
 _NO_RETURNS = "OGBench's logs pursue other goals than the task's, from other starts, so their sums are not its returns."
+_ONE_POLICY = (
+    "No task was named, so one policy learns all five, each from a fifth of the trajectories. The observation's last "
+    "five columns say which. OGBench's published single-task figures have a separate fit for each task."
+)
 
 
 class OgbenchFile(Source):
-    """An OGBench file, for its default task, or the path that another task's id would have in the file's folder."""
+    """An OGBench file, for its five tasks, or the path that one task's id would have in the file's folder."""
 
     def recognises(self, given: Any) -> bool:
         if not (isinstance(given, Path) and (entry := entry_named(given.name))):
@@ -44,10 +48,14 @@ class OgbenchFile(Source):
         check_installed(entry)
         with open_npz(path := given.with_name(entry.file_name)) as arrays:
             columns = _checked(arrays, entry, path)
+        if given == path:
+            return _five_tasks(entry, columns, path)
         task, rewards, solved = _labels(entry, columns, path)
-        data = _transitions(columns, rewards, solved, path)
-        data.origin = _origin(entry, task, data.origin)
-        return data
+        named = replace(entry, task=task)
+        notes = (
+            () if entry.task else (f"No task was named, so the rewards are those of OGBench's default, {named.id}.",)
+        )
+        return _labelled(_transitions(columns, rewards, solved, path), named.id, named.env_id, notes)
 
 
 def check_installed(entry: Entry) -> None:
@@ -113,19 +121,26 @@ def _transitions(columns: Mapping[str, Array], rewards: Array, solved: Array, pa
     return data
 
 
-def _origin(asked: Entry, task: int, origin: Origin) -> Origin:
-    entry = replace(asked, task=task)
-    default = (
-        f"No task was named, so the rewards are those of OGBench's default, {entry.id}. Its published figures are "
-        "mostly means over tasks 1 to 5, each with a fit of its own."
-    )
-    return replace(
-        origin,
-        name=entry.id + entry.part,
+def _five_tasks(entry: Entry, columns: Mapping[str, Array], path: Path) -> Transitions:
+    """The trajectories take the tasks in turn, as the environment's episodes do."""
+    ends = columns["terminals"] != 0
+    turns = (np.cumsum(ends) - ends) % len(TASKS)
+    labels = (_labels(replace(entry, task=task), columns, path)[1:] for task in TASKS)
+    rewards, solved = (np.choose(turns, each) for each in zip(*labels, strict=True))
+    observations = with_task(columns["observations"], turns + TASKS[0])
+    data = _transitions({**columns, "observations": observations}, rewards, solved, path)
+    return _labelled(data, path.stem, FIVE_TASKS[entry.env], (_ONE_POLICY,))
+
+
+def _labelled(data: Transitions, name: str, env_id: str, notes: tuple[str, ...]) -> Transitions:
+    data.origin = replace(
+        data.origin,
+        name=name,
         format="ogbench",
-        env=EnvSpec(entry.env_id),
+        env=EnvSpec(env_id),
         why_no_references="OGBench has no reference returns: a policy's score is its success rate in the environment.",
-        notes=() if asked.task else (default,),
+        notes=notes,
         why_no_returns=_NO_RETURNS,
         why_another_task=_NO_RETURNS,
     )
+    return data
