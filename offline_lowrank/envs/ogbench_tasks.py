@@ -21,7 +21,7 @@ class FiveTasks(gym.Env[Any, Any]):
         width = gym.spaces.flatdim(first.observation_space) + len(TASKS)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,), np.float64)
         self.action_space = first.action_space
-        self.step_limit = first.spec and first.spec.max_episode_steps
+        self.step_limit = first.spec.max_episode_steps if first.spec else None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         self._task = next(self._turns)
