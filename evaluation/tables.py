@@ -26,7 +26,7 @@ from offline_lowrank.report.tables import Table, Text
 
 HERE = Path(__file__).parent
 PAGES = (HERE.parent / "docs" / "results.md",)
-SOURCES = ("replicas", "replicas/scores.csv", "exact")
+SOURCES = ("replicas", "exact")
 _APART = ("real", "ogbench")
 _LONGER = ("baselines", "rebrac", "target-rate")
 _LOCOMOTION = r"(?:hopper|walker2d|halfcheetah)-medium(?:-replay|-expert)?-v2"
