@@ -1,11 +1,11 @@
-"""Write the leaderboard, and the marked tables of docs/results.md, from the result files.
+"""Write the leaderboard, and the marked tables of the README and of docs/results.md, from the result files.
 
 A marked table lies between the lines `<!-- generated: NAME -->` and `<!-- end -->`. NAME is the key of a table here, or
 of one of the leaderboard's, such as `overall`, `families` or `trailing`.
 
 The suites `real` and `ogbench` get leaderboards of their own once they have results, since they run other algorithms
 and a rank needs every dataset. Their tables' names begin with the suite's, as `real-overall` and `ogbench-successes`
-do, and `real` alone is its short table of scores.
+do.
 """
 
 import json
@@ -25,13 +25,15 @@ from offline_lowrank.report.markup import markdown_rows
 from offline_lowrank.report.tables import Table, Text
 
 HERE = Path(__file__).parent
-PAGES = (HERE.parent / "docs" / "results.md",)
+PAGES = (HERE.parent / "README.md", HERE.parent / "docs" / "results.md")
 SOURCES = ("replicas", "exact")
 _APART = ("real", "ogbench")
 _LONGER = ("baselines", "rebrac", "target-rate")
 _LOCOMOTION = r"(?:hopper|walker2d|halfcheetah)-medium(?:-replay|-expert)?-v2"
 _USUAL_BASELINES = ["BC", "10% BC", "TD3+BC", "IQL", "ReBRAC"]
+_BESIDE = ("The log", "bc", "bc-top10")
 _ABLATIONS = {
+    "The log": "The log itself",
     "untrained features": "Features that are not learned",
     "no uncertainty term": "No uncertainty term in the plans",
     "clone of the best part": "Always the clone of the best part",
@@ -60,22 +62,34 @@ def _spread(values: Sequence[float]) -> Text:
     return Text(f"{fmean(values):.{digits}f}{ends}" if values else "")
 
 
-def of_suite(suite: str, board: Fields) -> Table:
-    """Each scored dataset's mean scores, with the lowest and the highest seed's, and then the mean over them."""
+def of_datasets(key: str, board: Fields, datasets: Sequence[Fields], mean: bool = True) -> Table:
+    """Each dataset's mean scores, with the lowest and the highest seed's, and then the mean over the datasets."""
 
     def figure(cell: Fields) -> Text:
         if cell["gaps"]:
             return Text("not run" if cell["unplanned"] else "incomplete")
         return _spread(cell["values"])._replace(detail="short" * bool(cell["budget"]["short"]))
 
-    names = [row["name"] for row in board["algorithms"]]
+    def overall(cells: list[Fields]) -> Text:
+        return _spread([] if any(cell["gaps"] for cell in cells) else [fmean(cell["mean"] for cell in cells)])
+
+    columns = {row["name"]: [dataset["cells"][row["name"]] for dataset in datasets] for row in board["algorithms"]}
+    columns = {name: cells for name, cells in columns.items() if any(cell["values"] for cell in cells)}
     rows = [
-        [Text(dataset["name"], dataset["origin"]), *(figure(dataset["cells"][name]) for name in names)]
-        for dataset in board["datasets"]
-        if dataset["name"] in board["headline"]
+        [Text(dataset["name"], dataset["origin"]), *(figure(cells[at]) for cells in columns.values())]
+        for at, dataset in enumerate(datasets)
     ]
-    means = (Text("" if row["mean"] is None else f"{row['mean']:.1f}") for row in board["algorithms"])
-    return Table(suite, "", "", ["Dataset", *names], [*rows, [Text("Mean"), *means]])
+    return Table(key, "", "", ["Dataset", *columns], rows + [[Text("Mean"), *map(overall, columns.values())]] * mean)
+
+
+def _from(board: Fields, origin: str) -> list[Fields]:
+    return [dataset for dataset in board["datasets"] if dataset["origin"] == origin]
+
+
+def replicas(board: Fields) -> list[Table]:
+    runners = [dataset for dataset in _from(board, "replica") if dataset["family"] == "locomotion"]
+    others = [dataset for dataset in _from(board, "replica") if dataset not in runners]
+    return [of_datasets("locomotion", board, runners), of_datasets("beyond-locomotion", board, others, mean=False)]
 
 
 def _published() -> pd.DataFrame:
@@ -112,56 +126,49 @@ def longer_baselines() -> Table:
 
 
 def _fits() -> pd.DataFrame:
-    """The fits of small_suite.py. Each candidate that was scored is a column, and `bc` learns the whole log's clone."""
+    """The fits of small_suite.py. Each learner is a column, and so is each candidate that was scored."""
     runs = pd.read_json(HERE / "results" / "small-suite.jsonl", lines=True)
     fits = runs.query("learner == 'rep-lcb'").set_index(["dataset", "seed"])
     listed = fits.candidates.dropna()
     scores = pd.DataFrame([{name: each["score"] for name, each in own.items()} for own in listed], listed.index)
     learners = runs.pivot(index=["dataset", "seed"], columns="learner", values="score")
     columns = [fits.log.rename("The log"), learners, scores, scores.max(axis=1).rename("best candidate")]
-    return pd.concat(columns, axis=1).rename(columns={"clone of the whole log": "bc"}).sort_index()
+    return pd.concat(columns, axis=1).sort_index()
 
 
-def _matching(fits: pd.DataFrame, pattern: str) -> pd.DataFrame:
-    return fits[fits.index.get_level_values("dataset").str.fullmatch(pattern)]
-
-
-def _scores(key: str, fits: pd.DataFrame, others: list[str], mean: bool) -> Table:
-    """REP-LCB's scores over the seeds of each set, beside the means of `others`."""
-    means = (sets := fits.groupby("dataset"))[["rep-lcb", *others]].mean()
+def _other_tasks(fits: pd.DataFrame) -> Table:
+    """REP-LCB's scores over the seeds of each set, beside the means of the log and of the clones."""
     rows = [
         [
             Text(str(name)),
             Text(str(own["rep-lcb"].count())),
             _spread(own["rep-lcb"].dropna().tolist()),
-            *(_spread(means.loc[name, [column]].dropna().tolist()) for column in others),
+            *(_spread(own[[column]].mean().dropna().tolist()) for column in _BESIDE),
         ]
-        for name, own in sets
+        for name, own in fits.groupby("dataset")
     ]
-    rows += [[Text("Mean"), Text(""), *(_spread([each]) for each in means.mean())]] * mean
-    return Table(key, "", "", ["Dataset", "Seeds", *means], rows)
+    return Table("other-tasks", "", "", ["Dataset", "Seeds", "rep-lcb", *_BESIDE], rows)
 
 
-def small_suite() -> list[Table]:
-    fits, runner = _fits(), "(?:hopper|walker2d|halfcheetah)-"
-    subsets = _matching(fits, f"{runner}.*-10k")
+def _ablations(fits: pd.DataFrame) -> Table:
     rows = [
         [Text(meaning), Text(str(len(own))), *(_spread([each]) for each in own.mean())]
         for column, meaning in _ABLATIONS.items()
-        if column in subsets and len(own := subsets[[column, "rep-lcb"]].dropna())
+        if column in fits and len(own := fits[[column, "rep-lcb"]].dropna())
     ]
-    return [
-        _scores("subsets", subsets, ["The log", "bc"], mean=True),
-        _scores("locomotion", _matching(fits, f"{runner}(?!.*-10k).*"), ["The log"], mean=True),
-        _scores("other-tasks", _matching(fits, f"(?!{runner}).*"), ["The log", "bc"], mean=False),
-        Table("ablations", "", "", ["Learner", "Fits", "Mean score", "The defaults on the same fits"], rows),
-    ]
+    return Table("ablations", "", "", ["Learner", "Fits", "Mean score", "The defaults on the same fits"], rows)
+
+
+def small_suite() -> list[Table]:
+    subsets = (fits := _fits()).index.get_level_values("dataset").str.endswith("-10k")
+    return [_ablations(fits[subsets]), _other_tasks(fits[~subsets])]
 
 
 def filled(text: str, board: Fields, apart: Mapping[str, Fields]) -> str:
-    own = [*small_suite(), published_locomotion(), longer_baselines()]
+    own = [*small_suite(), *replicas(board), published_locomotion(), longer_baselines()]
     for suite, other in apart.items():
-        own += [of_suite(suite, other), *(table._replace(key=f"{suite}-{table.key}") for table in tables(other))]
+        own += [table._replace(key=f"{suite}-{table.key}") for table in tables(other)]
+        own += [of_datasets("subsets", other, subsets)] if (subsets := _from(other, "subset")) else []
     made = {table.key: markdown_rows(table) for table in (*tables(board), *own)}
     return _MARKED.sub(lambda found: f"{found[1]}\n{made[found[2]]}\n{found[3]}", text)
 
