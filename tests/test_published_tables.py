@@ -40,7 +40,7 @@ def test_the_real_suite_gets_a_leaderboard_and_tables_of_its_own(board, tmp_path
     store(results, 50, "walker-10k", "a", cell={"origin": "subset"})
     store(results, 1, "walker-10k", "b", cell={"origin": "subset"})
     apart = SCRIPT["standings_apart"](tmp_path / "out", tmp_path)
-    text = "".join(f"<!-- generated: {name} -->\n<!-- end -->\n" for name in ("real", "real-overall"))
+    text = "".join(f"<!-- generated: {name} -->\n<!-- end -->\n" for name in ("subsets", "real-overall"))
     lines = SCRIPT["filled"](text, board, apart).splitlines()
     assert {"| hopper-10k (subset) | 30.0 (10.0 to 60.0) | not run |", "| Mean | 40.0 |  |"} <= set(lines)
     assert any(line.startswith("| a | 1 |") for line in lines)
