@@ -22,7 +22,7 @@ from offline_lowrank.arrays import Array
 sys.path.append(str(Path(__file__).parents[2] / "datasets"))
 from make_task_logs import LOGS, episode, flat, land, pick_and_place, pump
 
-_EPISODES = 50
+_EPISODES = 400  # so that the truth's own error is small beside an interval
 _NOISES = (0.1, 0.3, 0.5, 0.8, 1.2)  # of an action, which lies between -1 and 1
 _CONTROLLERS = {
     "reacher": lambda seen: -0.05 * seen[6:8],  # it damps the joints
