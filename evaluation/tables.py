@@ -92,6 +92,12 @@ def replicas(board: Fields) -> list[Table]:
     return [of_datasets("locomotion", board, runners), of_datasets("beyond-locomotion", board, others, mean=False)]
 
 
+def real(board: Fields) -> list[Table]:
+    subsets = _from(board, "subset")
+    whole = [dataset for dataset in board["datasets"] if dataset not in subsets]
+    return [of_datasets("subsets", board, subsets), of_datasets("whole-sets", board, whole, mean=False)]
+
+
 def _published() -> pd.DataFrame:
     """CORL's scores, with a row for each of D4RL's ids and a column for each algorithm."""
     with resources.files("offline_lowrank.report.leaderboard").joinpath("published.csv").open() as file:
@@ -168,7 +174,7 @@ def filled(text: str, board: Fields, apart: Mapping[str, Fields]) -> str:
     own = [*small_suite(), *replicas(board), published_locomotion(), longer_baselines()]
     for suite, other in apart.items():
         own += [table._replace(key=f"{suite}-{table.key}") for table in tables(other)]
-        own += [of_datasets("subsets", other, subsets)] if (subsets := _from(other, "subset")) else []
+        own += real(other) if suite == "real" else []
     made = {table.key: markdown_rows(table) for table in (*tables(board), *own)}
     return _MARKED.sub(lambda found: f"{found[1]}\n{made[found[2]]}\n{found[3]}", text)
 

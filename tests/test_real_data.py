@@ -108,10 +108,10 @@ def test_the_real_subsets_get_back_the_timeouts_that_they_have(public):
         assert all(np.array_equal(ours[key], theirs[key]) and ours[key].dtype == theirs[key].dtype for key in theirs)
 
 
-def test_the_real_suite_runs_five_algorithms_on_three_seeds_of_each_subset():
+def test_the_real_suite_runs_three_algorithms_on_three_seeds_of_each_subset_and_two_on_two():
     cells = read_suite(str(ROOT / "evaluation" / "real.toml"), [])
     subsets = [cell for cell in cells if cell.labels.get("origin") == "subset"]
-    assert Counter(cell.task["source"] for cell in subsets) == {f"{name}-10k.hdf5": 15 for name in script.RATIOS}
+    assert Counter(cell.task["source"] for cell in subsets) == {f"{name}-10k.hdf5": 13 for name in script.RATIOS}
     assert all(cell.task["env"].lower() == cell.dataset.split("-")[0] + "-v4" for cell in subsets)
     baselines = [cell for cell in cells if cell.algorithm in ("iql", "td3-bc")]
     assert {cell.method["settings"][cell.algorithm]["steps"] for cell in baselines} == {20_000}
